@@ -8,6 +8,25 @@ import torch
 
 import rietrans
 
+SLOW_CHECKS = ("gradients_are_right", "second_derivatives_are_right", "torch_func_works")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Leaves to `nox -s thorough` what only repeats a slow test on a similar geometry."""
+    first = {}
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if quick := item.get_closest_marker("quick_on"):
+            repeats = params.get("geometry", params.get("name")) not in quick.args
+        elif "manifold" in params and "check" in params:  # the conformance kit
+            m, slow = params["manifold"], params["check"].__name__.startswith(SLOW_CHECKS)
+            repeats = first.setdefault((item.function, type(m)), m) is not m and slow
+        else:
+            repeats = False
+        if repeats:
+            item.add_marker("thorough")
+
 
 @pytest.fixture(autouse=True)
 def _reproducible():

@@ -61,7 +61,11 @@ def tests(session: nox.Session) -> None:
 @with_environment
 def integration(session: nox.Session) -> None:
     """The packages together: every geometry in every layer, the command, real data, wheels."""
-    run(session, "pytest", *(session.posargs or [*PARALLEL, "tests-integration"]))
+    run(
+        session,
+        "pytest",
+        *(session.posargs or [*PARALLEL, "tests-integration", "-k", "not meta_device"]),
+    )
 
 
 def emulate(session: nox.Session, triton: str, *selection: str) -> None:
@@ -78,7 +82,7 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
 def gpu_emulated(session: nox.Session) -> None:
     """The Triton kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
     emulate(session, "triton")
-    run(session, "pytest", "tests-integration", "-k", "meta_device")
+    run(session, "pytest", *PARALLEL, "tests-integration", "-k", "meta_device")
 
 
 @nox.session(default=False)

@@ -13,6 +13,7 @@ import rietrans
 from rietrans.kernels._trial import Trials
 
 triton = pytest.importorskip("triton")
+tl = triton.language
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("RIETRANS_EMULATE_GPU") != "1" or os.environ.get("TRITON_INTERPRET") == "1",
@@ -55,23 +56,44 @@ def compiled(request, monkeypatch):
     return kernels
 
 
-def assembled(kernel, folder):
-    """What the ptxas that Triton takes for this architecture reports."""
+def spilled_bytes(kernel, folder):
     from triton.backends.nvidia.compiler import get_ptxas
 
-    ptx = kernel.asm["ptx"]
-    (folder / "kernel.ptx").write_text(ptx)
+    def report(tool, *arguments):
+        command = [tool.path, *arguments]
+        return subprocess.check_output(command, cwd=folder, stderr=subprocess.STDOUT, text=True)
+
+    # Spills go to the stack. So do some arrays, which only a second, slow assembly tells apart.
+    (folder / "kernel.cubin").write_bytes(kernel.asm["cubin"])
+    if "STACK:0 " in report(triton.knobs.nvidia.cuobjdump, "-res-usage", "kernel.cubin"):
+        return 0
+    (folder / "kernel.ptx").write_text(ptx := kernel.asm["ptx"])
     target = re.search(r"\.target (sm_\w+)", ptx)[1]
-    command = [
-        get_ptxas(kernel.metadata.target.arch).path,
-        "-v",
-        f"--gpu-name={target}",
-        "kernel.ptx",
-    ]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
+    log = report(get_ptxas(kernel.metadata.target.arch), "-v", f"--gpu-name={target}", "kernel.ptx")
+    return max(map(int, re.findall(r"(\d+) bytes spill", log)))
+
+
+@triton.jit
+def centre(x):
+    places = x + tl.arange(0, 2048)
+    values = tl.load(places, volatile=True)
+    tl.store(places, values - tl.sum(values))
+
+
+def test_a_spill_is_noticed(compiled, tmp_path):
+    centre.run(
+        torch.zeros(1), grid=(1,), warmup=True, num_warps=1, maxnreg=24, enable_fp_fusion=True
+    )
+    ((_, kernel),) = compiled.values()
+    assert spilled_bytes(kernel, tmp_path) > 0
 
 
 @pytest.mark.parametrize("name", LAUNCHED)
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float32, pytest.param(torch.float64, marks=pytest.mark.thorough)],
+    ids=["float32", "float64"],
+)
 def test_kernels_compile_without_spills(name, dtype, compiled, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     from cases import Setup, all_cases
@@ -85,9 +107,7 @@ def test_kernels_compile_without_spills(name, dtype, compiled, tmp_path, monkeyp
     for title, kernel in compiled.values():
         assert not re.search(r"mma\S*\.tf32", kernel.asm["ptx"]), title
         if dtype == torch.float32:
-            assert set(re.findall(r"(\d+) bytes spill", assembled(kernel, tmp_path))) == {"0"}, (
-                title
-            )
+            assert spilled_bytes(kernel, tmp_path) == 0, title
 
 
 def test_tf32_is_used_when_asked_for(compiled, request):

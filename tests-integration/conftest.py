@@ -9,14 +9,6 @@ from rietrans import nn
 NAMES = [*rietrans.manifolds(), "learnable", "product"]
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects
-def pytest_collection_modifyitems(items):
-    for item in items:
-        quick = item.get_closest_marker("quick_on")
-        if quick and item.callspec.params["geometry"] not in quick.args:
-            item.add_marker("thorough")
-
-
 def build(name):
     if name == "learnable":
         return rietrans.manifold("poincare", 3, curvature=-0.7, learnable=True)

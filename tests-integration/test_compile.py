@@ -33,7 +33,7 @@ def small():
     return model, torch.randn(3, 1, 4, m.dim) / 3
 
 
-@pytest.mark.quick_on("spd-aim", "learnable")
+@pytest.mark.quick_on("spd-aim")
 def test_one_graph_trains_on_any_batch(geometry, every_layer, close):
     expect_one_graph(geometry, every_layer(geometry), "aot_eager", close)
 
@@ -57,7 +57,7 @@ def expect_one_graph(geometry, model, backend, close):
         close(got, wanted)
 
 
-@pytest.mark.quick_on("hyperboloid", "spd-lem", "spd-lcm", "spd-bwm", "grassmann-pp", "sphere")
+@pytest.mark.quick_on("learnable")
 def test_an_exported_network_takes_any_batch(geometry, every_layer, close):
     model = every_layer(geometry).eval()
     x, y = (torch.randn(batch, 1, 4, geometry.dim) / 2 for batch in (3, 5))
@@ -75,6 +75,7 @@ def test_the_default_compiler_keeps_gradients_at_repeated_eigenvalues(with_gradi
     close(got[1], with_gradients(function, x)[1])
 
 
+@pytest.mark.thorough
 def test_a_saved_program_runs_in_another_process(tmp_path, close):
     model, x = small()
     torch.export.save(torch.export.export(model, (x,)), tmp_path / "model.pt2")

@@ -35,7 +35,13 @@ SCRIPTS = {
 
 
 @pytest.mark.filterwarnings("ignore:Please import `csr_matrix`")  # Cora's pickles are old
-@pytest.mark.parametrize("script", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param(path, id=path.name, marks=[pytest.mark.thorough] * (path.stem == "digits"))
+        for path in sorted(ROOT.glob("docs/examples/*.py"))
+    ],
+)
 def test_the_script_is_short_and_learns(script, public_data, monkeypatch):
     data, least = SCRIPTS[script.name]
     assert len(script.read_text(encoding="utf-8").splitlines()) < 60

@@ -45,6 +45,7 @@ def test_scikit_learn_conformance_of_the_default_geometry(estimator, check):
 
 @pytest.mark.parametrize("kind", DATA)
 @pytest.mark.parametrize("geometry", rietrans.manifolds())
+@pytest.mark.quick_on("euclidean", "poincare", "spd-lem", "spd-aim", "grassmann-onb", "sphere")
 def test_every_geometry_learns_from_every_kind(geometry, kind):
     x = DATA[kind]
     model = fitted(geometry, x)
@@ -53,7 +54,7 @@ def test_every_geometry_learns_from_every_kind(geometry, kind):
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), probabilities)
 
 
-@pytest.mark.quick_on("euclidean", "poincare", "spd-lem", "spd-pem", "grassmann-onb")
+@pytest.mark.quick_on("poincare", "spd-lem", "grassmann-onb")
 @pytest.mark.parametrize("kind", DATA)
 @pytest.mark.parametrize("geometry", rietrans.manifolds())
 def test_units_do_not_matter(geometry, kind):
@@ -93,15 +94,17 @@ def test_sets_of_few_long_vectors():
 
 
 @pytest.mark.parametrize("geometry", ["spd-aim", "poincare", "grassmann-onb", "sphere"])
+@pytest.mark.quick_on("poincare")
 def test_depth_and_batch_norm(geometry):
     x = DATA["covariances"]
     assert fitted(geometry, x, depth=2, batch_norm=True).score(x[90:], Y[90:]) >= 0.9
 
 
-def test_a_grid_search_over_geometries_after_pyriemann():
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.thorough)])
+def test_a_grid_search_over_geometries_after_pyriemann(jobs):
     x, names = DATA["signals"], np.array(["left", "right", "feet"])[Y]
     pipeline = make_pipeline(Covariances("oas"), RiemannianClassifier(epochs=10, random_state=0))
     grid = {"riemannianclassifier__geometry": ["spd-lem", "spd-lcm", "sphere"]}
-    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(x, names)
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=jobs, error_score="raise").fit(x, names)
     assert search.cv_results_["mean_test_score"].min() >= 0.9
     assert search.predict(x[:3]).tolist() == ["left", "right", "feet"]

@@ -16,6 +16,7 @@ from rietrans import nn
 
 NAMES = rietrans.manifolds()
 each_geometry = pytest.mark.parametrize("name", NAMES)
+quick_on_four = pytest.mark.quick_on("poincare", "spd-lcm", "spd-aim", "grassmann-onb")
 
 
 def build(name, size=3):
@@ -93,6 +94,7 @@ def test_sequential_differs_from_torchs_only_by_rounding(name, path, dtype, clos
 
 @each_geometry
 @pytest.mark.parametrize("gamma", [0, 0.2])
+@quick_on_four
 def test_gradcheck_through_a_network(name, gamma, path):
     m = build(name, 2)
     model = with_biases(network(m), gamma).double()
@@ -107,6 +109,7 @@ def test_gradcheck_through_a_network(name, gamma, path):
 
 @each_geometry
 @pytest.mark.parametrize("kind", ["reverse twice", "forward", "forward twice", "func.grad"])
+@quick_on_four
 def test_other_derivatives_are_right(name, kind, path, close):
     m = build(name)
     model = with_biases(nn.Sequential(nn.Linear(m, m), nn.MLR(m, 2))).double()
@@ -131,6 +134,7 @@ def test_other_derivatives_are_right(name, kind, path, close):
 
 
 @each_geometry
+@quick_on_four
 def test_a_zero_initialised_layer_trains(name, path):
     m = build(name)
     layer, x = nn.Linear(m, m), m.random(32)
@@ -157,6 +161,7 @@ def test_ten_new_layers_neither_explode_nor_collapse(name, channels):
 
 @each_geometry
 @pytest.mark.parametrize("container", [nn.Sequential, torch.nn.Sequential])
+@quick_on_four
 def test_large_weights_and_unscaled_features_stay_finite(name, container, path):
     m = build(name, 4)
     hidden = [layer for _ in range(5) for layer in (nn.Linear(m, m), nn.Activation(m, torch.relu))]

@@ -114,7 +114,7 @@ def test_the_riemannian_gradient_of_half_a_squared_distance_is_minus_the_log(geo
     assert rietrans.from_geoopt(bridge) is geometry
 
 
-@pytest.mark.quick_on("hyperboloid", "spd-lcm", "spd-aim", "grassmann-pp", "sphere", "product")
+@pytest.mark.quick_on("hyperboloid", "spd-lcm", "grassmann-pp", "product")
 @pytest.mark.parametrize("optimiser", [geoopt.optim.RiemannianAdam, geoopt.optim.RiemannianSGD])
 def test_geoopts_optimisers_find_a_point(geometry, optimiser):
     m, bridge = geometry, rietrans.to_geoopt(geometry)

@@ -24,6 +24,7 @@ def step(function, model, x):
     return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
+@pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm", "grassmann-onb")
 def test_one_network_trains_in_float32(geometry):
     m, relu = geometry, torch.nn.ReLU()
     model = nn.Sequential(
@@ -96,6 +97,7 @@ def test_the_kernels_and_both_containers_agree(geometry, every_layer, close):
         close(got[1], wanted[1])
 
 
+@pytest.mark.quick_on("learnable", "spd-lcm", "spd-aim")
 def test_derivatives_of_every_kind(geometry, every_layer, close):
     """Through the batch's statistics, along one direction in the input and all parameters."""
     model, x = every_layer(geometry, track_running_stats=False).double(), features(geometry)
@@ -117,6 +119,7 @@ def test_derivatives_of_every_kind(geometry, every_layer, close):
     close(torch.func.hessian(f)(t), bend, 1e-5)
 
 
+@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
 def test_per_sample_gradients(geometry, every_layer, close):
     model, x = every_layer(geometry).double().eval(), features(geometry)
 
@@ -129,6 +132,7 @@ def test_per_sample_gradients(geometry, every_layer, close):
     close(torch.cat([grad[1].flatten() for grad in grads.values()]), step(model, model, x[1:2])[1])
 
 
+@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
 def test_checkpointing_and_autocast_change_nothing(geometry, every_layer, close):
     model, x = every_layer(geometry), features(geometry, dtype=torch.float32)
     model.rest[1].train()
@@ -145,6 +149,7 @@ def test_checkpointing_and_autocast_change_nothing(geometry, every_layer, close)
         close(got[1], results[0][1], 1e-6)
 
 
+@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
 def test_copies_and_files_give_the_same_outputs(geometry, every_layer):
     model, x, file = every_layer(geometry), features(geometry, dtype=torch.float32), io.BytesIO()
     model(x).sum().backward()

@@ -8,8 +8,10 @@ import time
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import rietrans_lab
+from rietrans._cli import main
 
 ALONE = [sys.executable, "-m", "rietrans", "train"]
 TORCHRUN = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
@@ -31,10 +33,10 @@ def run(*command):
     return subprocess.run(command, capture_output=True, text=True, check=False, timeout=600)
 
 
-def results(*command):
-    done = run(*command, "--json")
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+def in_this_process(*arguments):
+    result = CliRunner().invoke(main, ["train", *arguments, "--json"])
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -48,12 +50,14 @@ def results(*command):
 @pytest.mark.quick_on("spd-lem")
 def test_two_processes_train_the_model_of_one(path, geometry, asked):
     arguments = path, "--geometry", geometry, "--epochs", "8", "--out"
-    (one,), (two,) = results(*ALONE, *arguments, "one"), results(*TOGETHER, *arguments, "two")
-    assert two["test"] == pytest.approx(one["test"])
+    one, two = in_this_process(*arguments, "one"), run(*TOGETHER, *arguments, "two", "--json")
+    assert two.returncode == 0, two.stderr
+    assert json.loads(two.stdout)["test"] == pytest.approx(one["test"])
     wanted, got = (rietrans_lab.load(name).predict_proba(asked) for name in ("one", "two"))
     np.testing.assert_allclose(got, wanted, atol=1e-3)
 
 
+@pytest.mark.thorough
 def test_two_processes_refuse_in_one_message():
     done = run(*TOGETHER, "nowhere.npz")
     assert done.returncode != 0
@@ -62,12 +66,12 @@ def test_two_processes_refuse_in_one_message():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_run_survives_ctrl_c_and_a_kill(tmp_path):
-    command = *ALONE, "signals.npz", "--geometry", "spd-lem", "--epochs", "80", "--out"
-    results(*command, "whole")
+    arguments = "signals.npz", "--geometry", "spd-lem", "--epochs", "80", "--out"
+    in_this_process(*arguments, "whole")
     checkpoint, seen = tmp_path / "broken" / "unfinished" / "spd-lem.checkpoint", None
     for name in ("SIGINT", "SIGKILL"):
         with subprocess.Popen(
-            [*command, "broken", "--resume"],
+            [*ALONE, *arguments, "broken", "--resume"],
             # A process in the background would inherit that Ctrl-C is ignored.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
         ) as process:
@@ -77,6 +81,6 @@ def test_a_run_survives_ctrl_c_and_a_kill(tmp_path):
             process.send_signal(getattr(signal, name))
         assert process.returncode != 0
         seen = checkpoint.read_bytes()
-    results(*command, "broken", "--resume")
+    in_this_process(*arguments, "broken", "--resume")
     whole, broken = (tmp_path / name / "model.safetensors" for name in ("whole", "broken"))
     assert whole.read_bytes() == broken.read_bytes()

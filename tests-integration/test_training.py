@@ -1,35 +1,38 @@
 """Real data, through the command and through the library."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 import scipy.io
 import torch
+from click.testing import CliRunner
 
 import rietrans
 from rietrans import nn
+from rietrans._cli import main
 from rietrans.plugins import front_ends
 
 LEAST_ACCURACY = {"spd": 0.96, "grassmann": 0.90}
 
 
 def train(*arguments):
-    command = [sys.executable, "-m", "rietrans", "train", *map(str, arguments), "--json"]
-    output = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    return [json.loads(line) for line in output.splitlines()]
+    result = CliRunner().invoke(main, ["train", *map(str, arguments), "--json"])
+    assert result.exit_code == 0, result.output
+    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def test_digits_on_all_geometries():
-    results = train("digits", "--geometry", "all")
+def test_all_means_every_geometry():
+    results = train("digits", "--geometry", "all", "--epochs", 1)
     assert [result["geometry"] for result in results] == rietrans.manifolds()
-    for result in results:
-        family = result["geometry"].partition("-")[0]
-        assert result["metric"] == "accuracy"
-        assert result["test"] >= LEAST_ACCURACY.get(family, 0.95), result
-        assert result["backend"] == ("reference" if family in ("euclidean", "sphere") else "numba")
+
+
+@pytest.mark.quick_on("poincare", "spd-lem", "grassmann-onb")
+@pytest.mark.parametrize("geometry", rietrans.manifolds())
+def test_digits(geometry):
+    (result,), family = train("digits", "--geometry", geometry), geometry.partition("-")[0]
+    assert result["metric"] == "accuracy"
+    assert result["test"] >= LEAST_ACCURACY.get(family, 0.95)
+    assert result["backend"] == ("reference" if family in ("euclidean", "sphere") else "numba")
 
 
 @pytest.mark.quick_on("poincare")

@@ -52,6 +52,7 @@ def test_parallel_runs_each_task_once_and_passes_errors_on():
         parallel(lambda start, stop: 1 / (stop - 101), 101, 1e12)
 
 
+@pytest.mark.thorough
 def test_a_plugins_cached_kernel_follows_a_change_in_core(tmp_path):
     core = shutil.copytree(Path(rietrans.__file__).parent, tmp_path / "rietrans")
     (tmp_path / "plugin.py").write_text(
@@ -71,6 +72,7 @@ def test_a_plugins_cached_kernel_follows_a_change_in_core(tmp_path):
         )
 
 
+@pytest.mark.thorough
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__")
     core = shutil.copytree(Path(rietrans.__file__).parent, tmp_path / "rietrans", ignore=ignore)

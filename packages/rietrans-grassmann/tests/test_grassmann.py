@@ -37,7 +37,7 @@ def angles(a, b):
     [
         view(*sizes)
         for view in (GrassmannONB, GrassmannProjector)
-        for sizes in ((2, 1), (7, 3), (5, 4))
+        for sizes in ((7, 3), (2, 1), (5, 4))
     ],
     quick=True,
 )

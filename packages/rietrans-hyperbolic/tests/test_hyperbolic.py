@@ -20,7 +20,7 @@ def at_distance(r, *shape, dtype=torch.float32):
 
 
 @rietrans.testing.parametrize_with_checks(
-    [model(n, curvature) for model in MODELS for n, curvature in ((1, -1.0), (5, -0.3), (3, -400))]
+    [model(n, curvature) for model in MODELS for n, curvature in ((5, -0.3), (1, -1.0), (3, -400))]
     + [model(3, -0.5, learnable=True) for model in MODELS],
     quick=True,
 )

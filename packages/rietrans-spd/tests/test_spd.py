@@ -64,7 +64,7 @@ PEERS = {
 
 
 @rietrans.testing.parametrize_with_checks(
-    [metric(n) for metric in METRICS for n in (1, 3)]
+    [metric(n) for metric in METRICS for n in (3, 1)]
     + [
         LogEuclidean(4, alpha=2.0, beta=0.3),
         AffineInvariant(4, alpha=0.5, beta=-0.1),

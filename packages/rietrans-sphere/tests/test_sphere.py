@@ -8,7 +8,7 @@ import rietrans.testing
 from rietrans_sphere import Sphere
 
 
-@rietrans.testing.parametrize_with_checks([Sphere(1), Sphere(4)], quick=True)
+@rietrans.testing.parametrize_with_checks([Sphere(4), Sphere(1)], quick=True)
 def test_conformance(manifold, check):
     check(manifold)
 

@@ -116,6 +116,12 @@ def test_nestfc_into_more_dimensions_keeps_distances(close):
     close(layer.target.dist(y[1:], y[:1]), layer.source.dist(x[1:], x[:1]))
 
 
+def test_nestfc_lengthens_no_distance():
+    layer, x = layer_between(NestFC, Hyperboloid, 5, 3)
+    y = layer(x)
+    assert (layer.target.dist(y[1:], y[:1]) < layer.source.dist(x[1:], x[:1])).all()
+
+
 def test_the_horosphere_field_is_made_of_the_gradients_of_busemann_functions(close):
     ball = PoincareBall(3, CURVATURE)
     block, x = shaken(HorosphereResidual(ball, 4)), points(ball).requires_grad_()

@@ -150,6 +150,8 @@ def test_a_researcher_adds_a_row_as_the_manual_says(reproduce):
         ("training.patience = 0", "`patience` of at least 1"),
         ("training.learning_rate = 'fast'", "training.learning_rate must be a number"),
         ("datasets.disease.paper.hfc-h = 'high'", "paper.hfc-h must be a number"),
+        ("training.batch_size = 1e2", "training.batch_size must be a whole number"),
+        ("training.gains = 3", "training.gains must be a table"),
         ("candidates = 3", "candidates must be a list"),
         ("datasets.disease.path = 3", "path must be a string"),
     ],
@@ -157,6 +159,21 @@ def test_a_researcher_adds_a_row_as_the_manual_says(reproduce):
 def test_a_bad_recipe_is_explained(reproduce, recipe, message):
     Path("mine.toml").write_text(recipe)
     assert message in reproduce(f"{HFC} --recipe mine.toml", fails=True)
+
+
+def test_a_recipe_may_come_from_notepad(reproduce):
+    Path("mine.toml").write_text("[methods.hfc-h]\nmodel.dim = 2\n", "utf-8-sig", newline="\r\n")
+    (row,) = reproduce(f"{HFC} --runs 1 --recipe mine.toml")
+    assert row["parameters"] == (4 * 2 + 2 * 2) + (2 * 2 + 2 * 2)
+
+
+def test_the_types_of_a_users_arrays_do_not_matter(reproduce, data):
+    a = dict(np.load(data / "hdm05_11" / "hdm05_11.npz"))
+    own_set(data, "hdm05", x=a["x"], offsets=a["offsets"], y=a["y"])
+    arguments = "spdnn --dataset hdm05 --method spdnn-lem --runs 1 --epochs 1"
+    wanted = reproduce(arguments)
+    own_set(data, "hdm05", x=a["x"].astype(">f8"), offsets=1.0 * a["offsets"], y=1.0 * a["y"])
+    assert reproduce(arguments) == wanted
 
 
 def test_one_failing_cell_leaves_the_others_their_results(reproduce):
@@ -201,6 +218,11 @@ def test_a_users_copy_of_the_papers_set_gets_the_papers_figure(reproduce, data, 
             {"x": np.ones((50, 6, 3)), "offsets": np.arange(41) * 9},
             "offsets must rise from 0 to 50",
         ),
+        ({"x": np.ones((50, 6, 3)), "offsets": np.array([[0, 50]])}, "one row of whole numbers"),
+        ({"x": np.ones((50, 6, 3)), "offsets": np.array([0, 2.5, 50])}, "whole numbers"),
+        ({"x": np.ones((50, 6, 3)), "offsets": np.array([])}, "offsets must rise"),
+        ({"x": np.ones((50, 6, 3)), "offsets": np.uint8([0, 60, 50])}, "offsets must rise"),
+        ({"y": np.r_[np.ones(39), np.nan]}, "sample 39 has the label NaN"),
         ({"y": np.zeros(3)}, "y must be [40], got [3]"),
         ({"split": np.full(40, 3)}, "split must be 0"),
         ({"split": np.full(40, 2)}, "no sample is for training"),

@@ -64,7 +64,12 @@ def _check(settings: Table) -> None:
     for key in ("data", "model", "training"):
         _table(key, settings[key])
     for key, value in settings["training"].items():
-        if key != "gains":
+        if key in ("epochs", "patience", "batch_size"):
+            _expect(f"training.{key}", value, int, "a whole number")
+        elif key == "gains":
+            for name, gain in _table("training.gains", value).items():
+                _expect(f"training.gains.{name}", gain, (int, float), "a number")
+        else:
             _expect(f"training.{key}", value, (int, float), "a number")
 
 
@@ -76,7 +81,7 @@ class Experiment:
         recipe = tomllib.loads(own.read_text("utf-8"))
         if additions:
             try:
-                recipe = merged(recipe, tomllib.loads(additions.read_text("utf-8")))
+                recipe = merged(recipe, tomllib.loads(additions.read_text("utf-8-sig")))
             except ValueError as error:
                 raise ValueError(f"{additions} is not valid TOML: {error}") from None
         self.name = name

@@ -23,10 +23,17 @@ class Samples(NamedTuple):
     split: Array
 
 
+def _tensor(x: Array) -> Tensor:
+    return torch.from_numpy(x.astype(np.float64))
+
+
 def _clips(arrays: dict[str, Array]) -> list[Tensor]:
     """Without the frames where the sensor lost the skeleton, which are all zero."""
-    x, offsets = torch.from_numpy(arrays["x"]).double(), arrays["offsets"]
-    if offsets[0] != 0 or offsets[-1] != len(x) or (np.diff(offsets) < 0).any():
+    x, offsets = _tensor(arrays["x"]), arrays["offsets"]
+    if offsets.ndim != 1 or offsets.dtype.kind not in "iuf" or (offsets != offsets.round()).any():
+        raise ValueError("offsets must be one row of whole numbers")
+    offsets = offsets.astype(np.int64)
+    if len(offsets) < 2 or offsets[0] or offsets[-1] != len(x) or (np.diff(offsets) < 0).any():
         raise ValueError(f"offsets must rise from 0 to {len(x)}, the number of frames")
     clips = [x[start:end] for start, end in itertools.pairwise(offsets)]
     return [clip[clip.flatten(1).any(1)] for clip in clips]
@@ -48,7 +55,7 @@ def _msr_action3d(path: Path) -> Samples:
 def _emg(path: Path) -> Samples:
     """Each person's first recording trains; of the second, a third validates and the rest tests."""
     a = load_arrays(path, "x", "y", "session")
-    x, y, session = torch.from_numpy(a["x"]).double(), a["y"], a["session"]
+    x, y, session = _tensor(a["x"]), a["y"], a["session"]
     changes = np.flatnonzero((y[1:] != y[:-1]) | (session[1:] != session[:-1])) + 1
     starts = np.array(
         [
@@ -73,9 +80,9 @@ def _own(path: Path) -> Samples:
     if "offsets" in a and x.shape[2:] == (3,):
         items = _clips(a)
     elif "offsets" not in a and x.ndim == 3:
-        items = list(torch.from_numpy(x).double().mT)
+        items = list(_tensor(x).mT)
     elif "offsets" not in a and x.ndim == 4 and x.shape[2] == x.shape[3]:
-        items = torch.from_numpy(x).double()
+        items = _tensor(x)
     else:
         raise ValueError(
             "x must be matrices [N, C, n, n], signals [N, channels, time], or with "
@@ -85,6 +92,8 @@ def _own(path: Path) -> Samples:
     for name, array in (("y", y), ("split", split)):
         if array.shape != (len(items),):
             raise ValueError(f"{name} must be [{len(items)}], got {list(array.shape)}")
+    if y.dtype.kind == "f" and np.isnan(y).any():
+        raise ValueError(f"sample {np.isnan(y).argmax()} has the label NaN")
     if not np.isin(split, [TRAINING, VALIDATION, TEST]).all():
         raise ValueError("split must be 0 (training), 1 (validation) or 2 (test)")
     if TRAINING not in split:
@@ -92,9 +101,8 @@ def _own(path: Path) -> Samples:
     for part, share in ((TEST, 0.5), (VALIDATION, 0.2)):
         if part not in split:
             rest = np.flatnonzero(split == TRAINING)
-            split[train_test_split(rest, test_size=share, stratify=y[rest], random_state=0)[1]] = (
-                part
-            )
+            _, chosen = train_test_split(rest, test_size=share, stratify=y[rest], random_state=0)
+            split[chosen] = part
     return Samples(items, y, split)
 
 

@@ -40,7 +40,7 @@ GAP = DifferentiableOperator(
 )
 
 SQUARE_NORM = DifferentiableOperator(
-    "square_norm",
+    "hyperbolic_square_norm",
     "Tensor x",
     reference=reference.square_norm,
     fake=lambda x: x.new_empty(x.shape[:-1], dtype=widest(x)),

@@ -42,6 +42,26 @@ def test_any_type_of_label_comes_back(covariances, names):
     assert quick().fit(x, names[y]).predict(x).tolist() == names[y].tolist()
 
 
+def test_masked_values_are_refused_and_an_empty_mask_is_none(signals):
+    x, y = (np.ma.array(a, mask=False) for a in signals)
+    model = quick().fit(x, y)
+    assert np.array_equal(model.predict_proba(x), quick().fit(*signals).predict_proba(signals[0]))
+    x[3, 1, 2] = y[4] = np.ma.masked
+    with pytest.raises(ValueError, match=r"x\[3, 1, 2\] is masked"):
+        model.predict(x)
+    with pytest.raises(ValueError, match=r"x\[3\]\[1, 2\] is masked"):
+        model.predict(list(x))
+    with pytest.raises(ValueError, match=r"y\[4\] is masked"):
+        quick().fit(x.data, y)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_trains_where_gradients_are_switched_off(mode, signals):
+    with mode():
+        got = quick().fit(*signals).predict_proba(signals[0])
+    assert np.array_equal(got, quick().fit(*signals).predict_proba(signals[0]))
+
+
 def test_the_seed_decides_the_model_and_torchs_own_is_untouched(covariances):
     before = torch.get_rng_state()
     first, again, other = (

@@ -126,6 +126,7 @@ class RiemannianClassifier(
         *hidden, _ = network.layers
         return _apply(nn.Sequential(*hidden, nn.Log0(network.hidden)), inputs).numpy()
 
+    @torch.inference_mode(False)
     def _fit(
         self,
         x: Any,

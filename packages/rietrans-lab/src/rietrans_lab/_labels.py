@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from rietrans_lab._samples import Array
+from rietrans_lab._samples import Array, refuse_masked
 
 MOST_CLASSES = 1000
 
 
 def as_names(name: str, values: Any, count: int) -> tuple[Array, Array]:
     """The distinct labels or groups, sorted, and each sample's index among them."""
+    refuse_masked(name, values)
     if isinstance(values, list | tuple) and len({isinstance(v, str) for v in values}) > 1:
         values = np.array(values, dtype=object)  # NumPy would turn a NaN into the text 'nan'
     # As an array, since scikit-learn would turn pandas' nullable integers into floats.

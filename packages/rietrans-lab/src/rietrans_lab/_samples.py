@@ -36,13 +36,21 @@ def _first(bad: Array) -> list[int]:
     return [int(i) for i in np.unravel_index(bad.argmax(), bad.shape)]
 
 
+def refuse_masked(name: str, values: object) -> None:
+    """A conversion would drop the mask, and uncover whatever lies beneath it."""
+    if isinstance(values, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(values)).any():
+        raise ValueError(f"{name}{_first(mask)} is masked; drop that sample or fill in the value")
+
+
 def as_numbers(x: Any) -> Array:
     """Finite float64 numbers, with the samples along the first axis."""
+    refuse_masked("x", x)
     if isinstance(x, Tensor):
         within_limit("x", x.shape)
         x = x.detach().cpu().numpy()
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim and x.dtype == object):
         for index, sample in enumerate(x):
+            refuse_masked(f"x[{index}]", sample)
             if np.shape(sample) != np.shape(x[0]):
                 raise ValueError(
                     f"x is ragged: x[{index}] has shape {list(np.shape(sample))}, but x[0] has "

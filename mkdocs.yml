@@ -9,6 +9,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+extra_css: [site.css]
 validation:
   omitted_files: warn
   anchors: warn
@@ -24,7 +25,7 @@ plugins:
             show_root_heading: true
             merge_init_into_class: true
             members_order: __all__
-            filters: ["!^_"]
+            filters: ["!^_", "!^(operators|arithmetic|stage|stage_coords|respond)$"]
 nav:
   - Quick start: index.md
   - Using it:

@@ -67,7 +67,9 @@ def members(cls):
 def described(name, item):
     if inspect.isclass(item):
         bases = [base.__name__ for base in item.__mro__[1:] if base in PUBLIC.values()]
-        takes = signature(item) if ours(item.__init__) or issubclass(item, tuple) else ""
+        # For the class itself, early releases of Python 3.11 report an inherited `__new__`.
+        takes = signature(item.__init__) if ours(item.__init__) else ""
+        takes = signature(item) if issubclass(item, tuple) else takes
         yield f"{name}{takes}{f' is a {bases[0]}' if bases else ''}"
         yield from (f"    .{member}" for member in members(item))
     else:

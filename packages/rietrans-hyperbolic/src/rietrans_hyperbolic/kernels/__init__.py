@@ -26,7 +26,7 @@ EXP0 = DifferentiableOperator(
     "hyperbolic_exp0",
     "Tensor c, float root, float rate, float limit",
     reference=reference.exp0,
-    fake=lambda c, root, rate, limit: c.new_empty(*c.shape[:-1], c.shape[-1] + (rate == 0)),
+    fake=lambda c, root, rate, limit: c.new_empty(*c.shape[:-1], c.shape[-1] + (0 if rate else 1)),
     cpu="rietrans_hyperbolic.kernels.cpu.exp0",
     gpu="rietrans_hyperbolic.kernels.gpu.exp0",
 )

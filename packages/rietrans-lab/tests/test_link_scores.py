@@ -11,7 +11,7 @@ from rietrans_lab.training import Pairs
 def test_the_scores_are_scikit_learns(places):
     positions = torch.randint(places, (50, 1)).float()
     pairs = torch.randint(50, (70, 2))
-    scored = torch.arange(70) < 30, -positions[pairs].diff(dim=1).abs().flatten()
+    scored = torch.arange(70) < 30, -positions[pairs].diff(dim=1).abs().flatten().double()
     encoder = torch.nn.Embedding.from_pretrained(positions)
     got = _scores(encoder, rietrans.Euclidean(1), Pairs(pairs[:30], pairs[30:]))
     assert got == pytest.approx((roc_auc_score(*scored), average_precision_score(*scored)), 1e-12)

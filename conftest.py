@@ -1,5 +1,6 @@
 """Fixtures for the tests of all packages."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -44,6 +45,13 @@ def path(request):
 @pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
 def dtype(request):
     return request.param
+
+
+@pytest.fixture
+def geoopt():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("geoopt needs torch.jit.script, which torch 2.16 removed")
+    return importlib.import_module("geoopt")
 
 
 @pytest.fixture

@@ -18,7 +18,9 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_the_example_runs(code):
+def test_the_example_runs(code, request):
+    if "import geoopt" in code:
+        request.getfixturevalue("geoopt")
     names = {"__name__": "example"}
     exec(code, names)
     assert "rietrans" in names

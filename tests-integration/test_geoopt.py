@@ -1,12 +1,16 @@
 """The bridge to geoopt, in both directions."""
 
-import geoopt
 import pytest
 import torch
 
 import rietrans
 import rietrans.testing
 from rietrans import nn
+
+if not hasattr(torch.jit, "script"):
+    pytest.skip("geoopt needs torch.jit.script, which torch 2.16 removed", allow_module_level=True)
+
+import geoopt
 
 DOUBLE = {"dtype": torch.float64}
 

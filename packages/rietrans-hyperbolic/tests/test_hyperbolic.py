@@ -1,6 +1,5 @@
 import math
 
-import geoopt
 import mpmath
 import pytest
 import torch
@@ -31,7 +30,7 @@ def test_conformance(manifold, check):
 @each_model
 @pytest.mark.parametrize("curvature", [-1.0, -0.3, -4.0])
 def test_response_is_the_derivative_of_geoopts_distance(
-    model, curvature, path, dtype, response_by_distance, close
+    model, curvature, path, dtype, response_by_distance, close, geoopt
 ):
     m, ball = (
         model(4, curvature),

@@ -1,4 +1,3 @@
-import geoopt
 import hypll.nn
 import pytest
 import torch
@@ -46,7 +45,7 @@ def size(network):
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-def test_the_mobius_layer_is_geoopts(close):
+def test_the_mobius_layer_is_geoopts(close, geoopt):
     layer, x = layer_between(TangentLinear, PoincareBall, 5, 3)
     ball = geoopt.PoincareBall(torch.tensor(-CURVATURE, dtype=torch.float64))
     close(layer(x), ball.mobius_matvec(layer.weight[:, 0], x))
@@ -84,7 +83,7 @@ def test_poincare_fc_is_hyplls(close):
     close(layer(x), peer(ManifoldTensor(x, ball, man_dim=-1)).tensor)
 
 
-def test_poincare_fc_puts_its_output_at_the_scores_from_the_coordinate_hyperplanes(close):
+def test_poincare_fc_puts_its_output_at_the_scores_from_the_coordinate_hyperplanes(close, geoopt):
     layer, x = layer_between(PoincareFC, PoincareBall, 5, 3)
     ball = geoopt.PoincareBall(torch.tensor(-CURVATURE, dtype=torch.float64))
     length = layer.weight.norm(dim=-1)

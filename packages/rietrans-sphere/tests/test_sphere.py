@@ -1,6 +1,5 @@
 import math
 
-import geoopt
 import pytest
 import torch
 
@@ -13,7 +12,7 @@ def test_conformance(manifold, check):
     check(manifold)
 
 
-def test_response_is_the_derivative_of_geoopts_distance(dtype, response_by_distance, close):
+def test_response_is_the_derivative_of_geoopts_distance(dtype, response_by_distance, close, geoopt):
     m, theirs = Sphere(3), geoopt.Sphere()
     x = m.project(torch.randn(5, 2, 4, dtype=dtype))
     weight, bias = torch.randn(4, 2, 3, dtype=dtype), torch.randn(4, 2, dtype=dtype)

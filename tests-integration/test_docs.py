@@ -1,7 +1,7 @@
 """The Python examples of the README and the docs run."""
 
+import importlib.util
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -48,4 +48,6 @@ def test_the_script_is_short_and_learns(script, public_data, monkeypatch):
     data, least = SCRIPTS[script.name]
     assert len(script.read_text(encoding="utf-8").splitlines()) < 60
     monkeypatch.setattr(sys, "argv", [script.name, *([str(public_data(data))] if data else [])])
-    assert runpy.run_path(str(script))["accuracy"] >= least
+    spec = importlib.util.spec_from_file_location(script.stem, script)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert module.accuracy >= least

@@ -34,7 +34,9 @@ def environment(session: nox.Session) -> None:
 
 def run(session: nox.Session, program: str, *arguments: str, **env: str) -> None:
     """Run a program of `environment`."""
-    session.run(_scripts[0] / program, *arguments, env={"PYTHONDONTWRITEBYTECODE": None, **env})
+    # pytest's workers fill the cores, so BLAS's own threads would only compete with them.
+    shared = {"PYTHONDONTWRITEBYTECODE": None, "OMP_NUM_THREADS": "1"}
+    session.run(_scripts[0] / program, *arguments, env=shared | env)
 
 
 @nox.session
@@ -48,7 +50,7 @@ def lint(session: nox.Session) -> None:
 @with_environment
 def types(session: nox.Session) -> None:
     """mypy in strict mode, and the contracts on imports, on the sources."""
-    run(session, "mypy")
+    run(session, "mypy", "--num-workers", "auto")
     run(session, "lint-imports")
 
 
@@ -107,7 +109,8 @@ def thorough(session: nox.Session) -> None:
     run(session, "pytest", *PARALLEL, "-k", "kernels or stress", NUMBA_BOUNDSCHECK="1")
     run(session, "pytest", *PARALLEL, "-m", "thorough")
     if sys.platform == "linux":
-        emulate(session, OLDEST_TRITON, "-m", "not slow")
+        emulate(session, "triton", "-m", "thorough")
+        emulate(session, OLDEST_TRITON)
 
 
 @nox.session(default=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 PARTS = {
-    "tests": (200, "-m pytest -q tests-gpu/test_kernels.py tests-gpu/test_device.py"),
+    "tests": (200, "-m pytest -q -m= tests-gpu/test_kernels.py tests-gpu/test_device.py"),
     "digits": (110, "-m rietrans train digits --geometry all --device cuda"),
     "benchmarks": (165, "benchmarks/gpu.py"),
 }

@@ -16,7 +16,6 @@ pytest.importorskip("triton")
 
 # The interpreter computes both sides of each `where` in NumPy, which warns of the unused one.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-slow = pytest.mark.slow
 SIZES = {"poincare": (5,), "spd-aim": (3,), "spd-bwm": (2,), "grassmann-onb": (5, 2)}
 each_family = pytest.mark.parametrize("name", SIZES)
 
@@ -84,9 +83,9 @@ def agree(device, close, admitted):
         ("spd-aim", (3,), 2, 2),
         ("spd-lem", (3,), 9, None),
         ("grassmann-onb", (3, 1), 2, 2),
-        pytest.param("spd-bwm", (4,), 2, None, marks=slow),
-        pytest.param("spd-pem", (4,), 3, None, marks=slow),
-        pytest.param("grassmann-pp", (6, 3), 2, None, marks=slow),
+        pytest.param("spd-bwm", (4,), 2, None, marks=pytest.mark.thorough),
+        ("spd-pem", (4,), 3, None),
+        pytest.param("grassmann-pp", (6, 3), 2, None, marks=pytest.mark.thorough),
     ],
 )
 def test_linear(name, sizes, rows, channels, dtype, agree):
@@ -101,7 +100,7 @@ def test_log_cholesky_where_it_needs_the_eigensolver(agree):
     agree(rietrans.manifold("spd-lcm", 3).exp0, torch.tensor([[2.5, 0.1, -2.5, 0.1, 0.0, -2.5]]))
 
 
-@slow
+@pytest.mark.quick_on("poincare", "spd-bwm")
 @each_family
 def test_the_layers_around_a_convolution(name, agree):
     m = rietrans.manifold(name, *SIZES[name])
@@ -109,7 +108,8 @@ def test_the_layers_around_a_convolution(name, agree):
     agree(nn.Sequential(*map(with_biases, layers)), points(m, 2, 1))
 
 
-@slow
+# Triton 3.6's interpreter misreads the mask of an atomic addition to one matrix, so n = 17 fails.
+@pytest.mark.quick_on("spd-bwm")
 @pytest.mark.parametrize(
     ("name", "sizes", "classes"),
     [("spd-aim", (17,), 1), ("spd-bwm", (5,), 5), ("grassmann-onb", (20, 4), 9)],
@@ -119,7 +119,6 @@ def test_larger_matrices(name, sizes, classes, agree):
     agree(with_biases(nn.MLR(m, classes)), points(m, 1))
 
 
-@slow
 def test_the_largest_matrix(agree):
     x = torch.randn(32, 64)
     agree(linalg.logm, x @ x.T / 64)
@@ -163,7 +162,6 @@ def test_where_training_starts(name, start, agree):
     agree(layer, torch.stack([m.origin(), points(m)]))
 
 
-@slow
 @pytest.mark.parametrize("name", ["spd-aim", "spd-bwm"])
 @pytest.mark.parametrize(
     "values", [(3, 3, 7), (1e-2, 1, 1e2), (1e-12, 2e-12, 3e-12), (1e12, 2e12, 9e12)]
@@ -177,7 +175,7 @@ def test_expm_keeps_the_sign_of_eigenvalues(device, close):
     close(linalg.expm(x.diag()), x.exp().diag())
 
 
-@pytest.mark.parametrize("name", ["spd-lem", "spd-lcm", pytest.param("spd-aim", marks=slow)])
+@pytest.mark.parametrize("name", ["spd-lem", "spd-lcm", "spd-aim"])
 def test_singular_covariances(name, dtype, device):
     signals = torch.randn(2, 4, 2, dtype=dtype, device=device)
     signals[1] = 0
@@ -208,7 +206,6 @@ def test_the_ball_is_not_clipped_early(device, close):
 
 
 @pytest.mark.parametrize("name", [*SIZES, "hyperboloid"])
-@slow
 def test_huge_coordinates_stay_finite(name, dtype, device):
     m = rietrans.manifold(name, *SIZES.get(name, (3,)))
     sizes = torch.tensor([[0], [1e4], [torch.finfo(dtype).max / 8]], dtype=dtype)
@@ -220,7 +217,6 @@ def test_huge_coordinates_stay_finite(name, dtype, device):
     assert all(t.isfinite().all() for t in step(lambda c: layer(m.exp0(c)), c))
 
 
-@slow
 def test_the_cut_locus_and_random_subspaces(device, agree):
     layer = nn.MLR(rietrans.manifold("grassmann-onb", 4, 2), 3)
     agree(layer, torch.linalg.qr(torch.randn(3, 4, 2)).Q)
@@ -247,7 +243,7 @@ def test_invalid_matrices_give_nan(device):
 
 
 @each_family
-@slow
+@pytest.mark.quick_on("poincare", "spd-bwm")
 def test_strides_autocast_and_repeats_give_the_same_bits(name, device):
     m = rietrans.manifold(name, *SIZES[name])
     layer, x = with_biases(nn.MLR(m, 2)).to(device), points(m, 2).to(device)

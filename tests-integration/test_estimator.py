@@ -54,7 +54,7 @@ def test_every_geometry_learns_from_every_kind(geometry, kind):
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), probabilities)
 
 
-@pytest.mark.quick_on("poincare", "spd-lem", "grassmann-onb")
+@pytest.mark.quick_on("poincare", "spd-lem")
 @pytest.mark.parametrize("kind", DATA)
 @pytest.mark.parametrize("geometry", rietrans.manifolds())
 def test_units_do_not_matter(geometry, kind):

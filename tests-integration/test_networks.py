@@ -24,7 +24,7 @@ def step(function, model, x):
     return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
-@pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm", "grassmann-onb")
+@pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm")
 def test_one_network_trains_in_float32(geometry):
     m, relu = geometry, torch.nn.ReLU()
     model = nn.Sequential(

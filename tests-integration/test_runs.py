@@ -47,7 +47,7 @@ def in_this_process(*arguments):
     ],
     ids=["samples", "graph"],
 )
-@pytest.mark.quick_on("spd-lem")
+@pytest.mark.thorough
 def test_two_processes_train_the_model_of_one(path, geometry, asked):
     arguments = path, "--geometry", geometry, "--epochs", "8", "--out"
     one, two = in_this_process(*arguments, "one"), run(*TOGETHER, *arguments, "two", "--json")

@@ -35,7 +35,7 @@ def test_digits(geometry):
     assert result["backend"] == ("reference" if family in ("euclidean", "sphere") else "numba")
 
 
-@pytest.mark.quick_on("poincare")
+@pytest.mark.thorough
 @pytest.mark.parametrize("geometry", ["poincare", "klein", "hyperboloid"])
 def test_link_prediction_on_disease(geometry, public_data):
     (result,) = train(public_data("disease_lp"), "--geometry", geometry)

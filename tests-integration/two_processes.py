@@ -1,10 +1,10 @@
-"""Run under torchrun: saves each geometry's gradients from one process and from two."""
+"""Run under torchrun: saves the named geometries' gradients from one process and from two."""
 
 import copy
 import sys
 
 import torch
-from conftest import NAMES, EveryLayer, build
+from conftest import EveryLayer, build
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -42,6 +42,6 @@ def compare(name):
 if __name__ == "__main__":
     distributed.init_process_group("gloo")
     torch.save(
-        {name: compare(name) for name in NAMES}, f"{sys.argv[1]}/{distributed.get_rank()}.pt"
+        {name: compare(name) for name in sys.argv[2:]}, f"{sys.argv[1]}/{distributed.get_rank()}.pt"
     )
     distributed.destroy_process_group()

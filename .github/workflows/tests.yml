@@ -11,7 +11,7 @@ permissions:
 jobs:
   nox:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 180
     env:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       PIP_CONSTRAINT: ${{ github.workspace }}/.ci/constraints.txt
@@ -24,3 +24,5 @@ jobs:
       - run: pip install nox
       - run: nox
       - run: nox -s docs build
+      - run: nox -s thorough
+        if: github.event_name == 'push'

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -33,6 +34,13 @@ def test_log_in_lanes_is_accurate_to_rounding(kind):
     x[0, 0] = np.nan
     logarithms(x, out)
     np.testing.assert_allclose(out, np.log(x.astype(np.float64)), rtol=4 * np.finfo(kind).eps)
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+def test_bounds_checks_reach_the_lanes():
+    out = buffers.empty(np.float32, 3)
+    with pytest.raises(IndexError):
+        logarithms(np.ones_like(out), out[:2])
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 8])

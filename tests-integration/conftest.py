@@ -9,6 +9,11 @@ from rietrans import nn
 NAMES = [*rietrans.manifolds(), "learnable", "product"]
 
 
+def pytest_collection_modifyitems(items):
+    # At the end, the longest test would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_wheels.py")
+
+
 def build(name):
     if name == "learnable":
         return rietrans.manifold("poincare", 3, curvature=-0.7, learnable=True)

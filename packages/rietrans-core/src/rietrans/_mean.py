@@ -5,7 +5,7 @@ whose derivatives follow from the points' pull on the mean staying zero.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,8 +28,24 @@ if TYPE_CHECKING:
     from rietrans._arithmetic import Arithmetic
     from rietrans._manifold import Manifold
 
-# The manifold is itself, or its handle in a recorded graph; `state` holds its parameters.
 _PROBLEM = "Tensor x, Tensor weights, Tensor? state, str manifold, ScalarType dtype, str? group"
+
+
+class _Problem(NamedTuple):
+    """The arguments of `_PROBLEM`, which torch passes one by one. The tensors have gradients."""
+
+    x: Tensor
+    weights: Tensor
+    state: Tensor | None  # the manifold's parameters
+    manifold: Any  # itself, or its handle in a recorded graph
+    dtype: torch.dtype
+    group: str | None
+
+    def arithmetic(self) -> "Arithmetic":
+        return with_state(find(self.manifold), self.state)._arithmetic(self.dtype)
+
+    def by_handle(self) -> "_Problem":
+        return self._replace(manifold=find(self.manifold)._handle)
 
 
 def normalised_weights(
@@ -65,27 +81,23 @@ def frechet_mean(a: "Arithmetic", x: Tensor, weights: Tensor, group: str | None)
     return a.shift(anchor, shift)
 
 
-def _arithmetic(state: Tensor | None, manifold: Any, dtype: torch.dtype) -> "Arithmetic":
-    return with_state(find(manifold), state)._arithmetic(dtype)
-
-
-def _pull(shift: Tensor, anchor: Tensor, x: Tensor, weights: Tensor, *rest: Any) -> Tensor:
+def _pull(shift: Tensor, anchor: Tensor, *args: Any) -> Tensor:
     """This process's part of the pull. Its derivative in `shift` is minus the cost's Hessian."""
-    a = _arithmetic(*rest[:3])
-    return (weights.unsqueeze(-1) * a.offset(a.shift(anchor, shift), x)).sum(0)
+    problem = _Problem(*args)
+    a = problem.arithmetic()
+    return (problem.weights.unsqueeze(-1) * a.offset(a.shift(anchor, shift), problem.x)).sum(0)
 
 
-def _solve(target: Tensor, anchor: Tensor, *problem: Any) -> list[Tensor]:
+def _solve(target: Tensor, anchor: Tensor, *args: Any) -> list[Tensor]:
     """Hessian⁻¹ · target, and then the gradients through it of the inputs marked last."""
-    *problem, needs = problem  # type: ignore[assignment]
-    dtype, group = problem[-2:]
+    (x, weights, state, manifold, dtype, group), needs = args[:-1], args[-1]
     with recording():
         shift = torch.zeros_like(target, requires_grad=True)
         inputs: list[Any] = [
             t if t is None else t.detach().requires_grad_(need)
-            for t, need in zip(problem, needs, strict=False)
+            for t, need in zip((x, weights, state), needs, strict=True)
         ]
-        pull = _pull(shift, anchor.detach(), *inputs, *problem[3:])
+        pull = _pull(shift, anchor.detach(), *inputs, manifold, dtype, group)
 
         def hessian(c: Tensor) -> Tensor:
             return -total(torch.autograd.grad(pull, shift, c, retain_graph=True)[0], group)
@@ -99,8 +111,9 @@ def _solve(target: Tensor, anchor: Tensor, *problem: Any) -> list[Tensor]:
     return [solution, *grads]
 
 
-def _fake_solve(target: Tensor, anchor: Tensor, *problem: Any) -> list[Tensor]:
-    varied = [t for t, need in zip(problem, problem[-1], strict=False) if need]
+def _fake_solve(target: Tensor, anchor: Tensor, *args: Any) -> list[Tensor]:
+    *problem, needs = args
+    varied = [t for t, need in zip(problem, needs, strict=False) if need]
     return [t.new_empty(t.shape) for t in (target, *varied)]
 
 
@@ -114,16 +127,13 @@ _SOLVE = define(
 
 def _batched(call: Callable[..., Any], info: Any, axes: Sequence[int | None], *args: Any) -> Any:
     """The batching rule: a mapped axis is one more batch axis, unless the manifold varies too."""
-    first = len(args) - 6  # the place of x, whose first axis is the averaged one, as the weights'
-
-    def placed(i: int, x: Any, axis: int | None) -> Any:
-        if not isinstance(x, Tensor) or i > first + 1:
-            return x
-        x = batch_first(x, axis, info.batch_size)
-        return x.transpose(0, 1) if i >= first else x
-
-    if axes[first + 2] is None:
-        return batched_first(call(*map(placed, range(len(args)), args, axes)))
+    first = len(args) - len(_Problem._fields)
+    if axes[first + _Problem._fields.index("state")] is None:
+        moved = [batch_first(x, axis, info.batch_size) for x, axis in zip(args, axes, strict=True)]
+        # The averaged axis stays first.
+        x, weights = (t.transpose(0, 1) for t in moved[first : first + 2])
+        problem = _Problem(*args[first:])._replace(x=x, weights=weights)
+        return batched_first(call(*moved[:first], *problem))
     parts = [
         call(
             *(x if axis is None else x.select(axis, i) for x, axis in zip(args, axes, strict=True))
@@ -139,23 +149,25 @@ class _Root(Primitive):
     name, arguments, returns = "mean", _PROBLEM, "(Tensor, Tensor)"
     keeps_results = True
 
-    def forward(self, x: Tensor, weights: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-        shift, anchor = self.fake(x, weights, *rest)
-        if x.is_meta:
+    def forward(self, *args: Any) -> tuple[Tensor, Tensor]:
+        problem, (shift, anchor) = _Problem(*args), self.fake(*args)
+        if problem.x.is_meta:
             return shift, anchor
-        return shift.zero_(), descend(_arithmetic(*rest[:3]), x, weights, rest[3])
+        anchor = descend(problem.arithmetic(), problem.x, problem.weights, problem.group)
+        return shift.zero_(), anchor
 
-    def fake(self, x: Tensor, weights: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    def fake(self, *args: Any) -> tuple[Tensor, Tensor]:
+        x, weights, _, manifold, _, _ = args
         batch = x.shape[1 : weights.ndim]
-        return x.new_empty(*batch, find(rest[1]).dim), x.new_empty(x.shape[1:])
+        return x.new_empty(*batch, find(manifold).dim), x.new_empty(x.shape[1:])
 
     def backward(self, needs: Sequence[bool], grad: Tensor, *kept: Any) -> list[Tensor | None]:
-        *problem, shift, anchor = kept
-        needs, group = list(needs[:3]), problem[-1]
-        if not differentiated_again(grad) or group is not None:
+        *args, shift, anchor = kept
+        problem, needs = _Problem(*args), list(needs[:3])
+        if not differentiated_again(grad) or problem.group is not None:
             if traced() or grad.is_meta:
-                problem[3] = find(problem[3])._handle
-            solve = _solve if not isinstance(problem[3], str) else _SOLVE
+                problem = problem.by_handle()
+            solve = _SOLVE if isinstance(problem.manifold, str) else _solve
             grads = solve(grad.detach(), anchor, *problem, needs)[1:]
             what = "second derivatives of a mean across processes"
             grads = [final(final(t, what, shift), what, grad) for t in grads]
@@ -183,7 +195,8 @@ class _Inverse(Primitive):
         if not vectorised(target):
             return super().__call__(target, *rest)
         # torch maps an operator over such a gradient by a loop.
-        return self._operator(target, *rest[:-3], find(rest[-3])._handle, *rest[-2:])
+        transposed, shift, anchor, *problem = rest
+        return self._operator(target, transposed, shift, anchor, *_Problem(*problem).by_handle())
 
     def forward(self, target: Tensor, transposed: bool, shift: Tensor, *rest: Any) -> Tensor:
         return _solve(target, *rest, [False] * 3)[0]

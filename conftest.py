@@ -1,5 +1,6 @@
 """Fixtures for the tests of all packages."""
 
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -10,6 +11,8 @@ import torch
 import rietrans
 
 SLOW_CHECKS = ("gradients_are_right", "second_derivatives_are_right", "torch_func_works")
+
+gc.set_threshold(50_000)  # else the collector keeps rescanning torch's and the compilers' objects
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

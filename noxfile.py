@@ -63,11 +63,7 @@ def tests(session: nox.Session) -> None:
 @with_environment
 def integration(session: nox.Session) -> None:
     """The packages together: every geometry in every layer, the command, real data, wheels."""
-    run(
-        session,
-        "pytest",
-        *(session.posargs or [*PARALLEL, "tests-integration", "-k", "not meta_device"]),
-    )
+    run(session, "pytest", *(session.posargs or [*PARALLEL, "tests-integration"]))
 
 
 def emulate(session: nox.Session, triton: str, *selection: str) -> None:
@@ -76,7 +72,8 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
         run(session, "pip", "install", "-q", "--no-compile", "--no-deps", "-t", folder, triton)
         pytest = ["pytest", *PARALLEL, *selection]
         env = {"RIETRANS_EMULATE_GPU": "1", "PYTHONPATH": folder}
-        run(session, *pytest, "tests-gpu/test_compile.py", **env)
+        without_data = "tests-gpu/test_compile.py", "tests-integration/test_meta_device.py"
+        run(session, *pytest, *without_data, **env)
         run(session, *pytest, "tests-gpu/test_kernels.py", **env, TRITON_INTERPRET="1")
 
 
@@ -84,7 +81,6 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
 def gpu_emulated(session: nox.Session) -> None:
     """The Triton kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
     emulate(session, "triton")
-    run(session, "pytest", *PARALLEL, "tests-integration", "-k", "meta_device")
 
 
 @nox.session(default=False)

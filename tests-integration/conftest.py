@@ -1,10 +1,14 @@
-"""One table of geometries, and the network that goes through all of them."""
+"""One table of geometries, a network that goes through all of them, and the command."""
+
+import json
 
 import pytest
 import torch
+from click.testing import CliRunner
 
 import rietrans
 from rietrans import nn
+from rietrans._cli import main
 
 NAMES = [*rietrans.manifolds(), "learnable", "product"]
 
@@ -57,3 +61,15 @@ class EveryLayer(torch.nn.Module):
 @pytest.fixture
 def every_layer():
     return EveryLayer
+
+
+@pytest.fixture
+def train():
+    """Runs `rietrans train` in this process, and gives each geometry's result."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, ["train", *map(str, arguments), "--json"])
+        assert result.exit_code == 0, result.output
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    return run

@@ -249,14 +249,6 @@ def test_a_hundred_thousand_points(name, close):
     close(step(layer, x)[0][-5:], layer(x[-5:]))
 
 
-@each_geometry
-def test_layers_run_on_the_meta_device(name):
-    m = build(name)
-    model, x = network(m).to("meta"), m.random(3, 1, 2, device="meta")
-    for container in (model, torch.nn.Sequential(*model)):
-        assert all(t.is_meta for t in step(container, x))
-
-
 @pytest.mark.parametrize("bias", [True, False])
 def test_the_convolution_for_other_devices_equals_the_cpus(bias, close):
     m = rietrans.Euclidean(3)

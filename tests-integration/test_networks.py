@@ -13,6 +13,8 @@ from torch.utils.checkpoint import checkpoint
 import rietrans
 from rietrans import nn
 
+quick_on_five = pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
+
 
 def features(m, batch=3, dtype=torch.float64):
     return torch.randn(batch, 1, 4, m.dim, dtype=dtype) / m.dim**0.5
@@ -119,7 +121,7 @@ def test_derivatives_of_every_kind(geometry, every_layer, close):
     close(torch.func.hessian(f)(t), bend, 1e-5)
 
 
-@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
+@quick_on_five
 def test_per_sample_gradients(geometry, every_layer, close):
     model, x = every_layer(geometry).double().eval(), features(geometry)
 
@@ -132,7 +134,7 @@ def test_per_sample_gradients(geometry, every_layer, close):
     close(torch.cat([grad[1].flatten() for grad in grads.values()]), step(model, model, x[1:2])[1])
 
 
-@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
+@quick_on_five
 def test_checkpointing_and_autocast_change_nothing(geometry, every_layer, close):
     model, x = every_layer(geometry), features(geometry, dtype=torch.float32)
     model.rest[1].train()
@@ -149,7 +151,7 @@ def test_checkpointing_and_autocast_change_nothing(geometry, every_layer, close)
         close(got[1], results[0][1], 1e-6)
 
 
-@pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
+@quick_on_five
 def test_copies_and_files_give_the_same_outputs(geometry, every_layer):
     model, x, file = every_layer(geometry), features(geometry, dtype=torch.float32), io.BytesIO()
     model(x).sum().backward()
@@ -167,11 +169,6 @@ def test_copies_and_files_give_the_same_outputs(geometry, every_layer):
     with torch.inference_mode():
         assert all(torch.equal(twin.eval()(x), wanted) for twin in twins)
         assert twins[0].train()(x).isfinite().all()
-
-
-def test_every_layer_runs_on_the_meta_device(geometry, every_layer):
-    model = every_layer(geometry).to("meta")
-    assert all(t.is_meta for t in step(model, model, features(geometry).float().to("meta")))
 
 
 def test_a_nan_stays_in_its_sample_outside_training(geometry, every_layer):

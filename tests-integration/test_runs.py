@@ -8,10 +8,8 @@ import time
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import rietrans_lab
-from rietrans._cli import main
 
 ALONE = [sys.executable, "-m", "rietrans", "train"]
 TORCHRUN = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
@@ -33,12 +31,6 @@ def run(*command):
     return subprocess.run(command, capture_output=True, text=True, check=False, timeout=600)
 
 
-def in_this_process(*arguments):
-    result = CliRunner().invoke(main, ["train", *arguments, "--json"])
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
-
-
 @pytest.mark.parametrize(
     ("path", "geometry", "asked"),
     [
@@ -48,9 +40,9 @@ def in_this_process(*arguments):
     ids=["samples", "graph"],
 )
 @pytest.mark.thorough
-def test_two_processes_train_the_model_of_one(path, geometry, asked):
+def test_two_processes_train_the_model_of_one(path, geometry, asked, train):
     arguments = path, "--geometry", geometry, "--epochs", "8", "--out"
-    one, two = in_this_process(*arguments, "one"), run(*TOGETHER, *arguments, "two", "--json")
+    (one,), two = train(*arguments, "one"), run(*TOGETHER, *arguments, "two", "--json")
     assert two.returncode == 0, two.stderr
     assert json.loads(two.stdout)["test"] == pytest.approx(one["test"])
     wanted, got = (rietrans_lab.load(name).predict_proba(asked) for name in ("one", "two"))
@@ -65,9 +57,9 @@ def test_two_processes_refuse_in_one_message():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_a_run_survives_ctrl_c_and_a_kill(tmp_path):
+def test_a_run_survives_ctrl_c_and_a_kill(tmp_path, train):
     arguments = "signals.npz", "--geometry", "spd-lem", "--epochs", "80", "--out"
-    in_this_process(*arguments, "whole")
+    train(*arguments, "whole")
     checkpoint, seen = tmp_path / "broken" / "unfinished" / "spd-lem.checkpoint", None
     for name in ("SIGINT", "SIGKILL"):
         with subprocess.Popen(
@@ -81,6 +73,6 @@ def test_a_run_survives_ctrl_c_and_a_kill(tmp_path):
             process.send_signal(getattr(signal, name))
         assert process.returncode != 0
         seen = checkpoint.read_bytes()
-    in_this_process(*arguments, "broken", "--resume")
+    train(*arguments, "broken", "--resume")
     whole, broken = (tmp_path / name / "model.safetensors" for name in ("whole", "broken"))
     assert whole.read_bytes() == broken.read_bytes()

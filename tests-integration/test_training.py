@@ -1,34 +1,24 @@
 """Real data, through the command and through the library."""
 
-import json
-
 import pytest
 import scipy.io
 import torch
-from click.testing import CliRunner
 
 import rietrans
 from rietrans import nn
-from rietrans._cli import main
 from rietrans.plugins import front_ends
 
 LEAST_ACCURACY = {"spd": 0.96, "grassmann": 0.90}
 
 
-def train(*arguments):
-    result = CliRunner().invoke(main, ["train", *map(str, arguments), "--json"])
-    assert result.exit_code == 0, result.output
-    return [json.loads(line) for line in result.stdout.splitlines()]
-
-
-def test_all_means_every_geometry():
+def test_all_means_every_geometry(train):
     results = train("digits", "--geometry", "all", "--epochs", 1)
     assert [result["geometry"] for result in results] == rietrans.manifolds()
 
 
 @pytest.mark.quick_on("poincare", "spd-lem", "grassmann-onb")
 @pytest.mark.parametrize("geometry", rietrans.manifolds())
-def test_digits(geometry):
+def test_digits(geometry, train):
     (result,), family = train("digits", "--geometry", geometry), geometry.partition("-")[0]
     assert result["metric"] == "accuracy"
     assert result["test"] >= LEAST_ACCURACY.get(family, 0.95)
@@ -37,7 +27,7 @@ def test_digits(geometry):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("geometry", ["poincare", "klein", "hyperboloid"])
-def test_link_prediction_on_disease(geometry, public_data):
+def test_link_prediction_on_disease(geometry, public_data, train):
     (result,) = train(public_data("disease_lp"), "--geometry", geometry)
     assert (result["metric"], result["parameters"]) == ("auc", 496)
     assert result["test"] >= 0.95

@@ -1,0 +1,23 @@
+"""Every layer on the meta device, where a tensor that was made on the CPU by mistake raises."""
+
+import torch
+
+from rietrans import nn
+
+
+def expect_meta_gradients(model, x):
+    out = model.to("meta")(x.requires_grad_())
+    grads = torch.autograd.grad(out.sum(), [x, *model.parameters()])
+    assert all(t.is_meta for t in (out, *grads))
+
+
+def test_every_layer(geometry, every_layer):
+    expect_meta_gradients(every_layer(geometry), torch.empty(3, 1, 4, geometry.dim, device="meta"))
+
+
+def test_padding_and_handing_over(geometry):
+    m = geometry.to("meta")
+    conv = nn.Conv1d(m, m, 1, 2, 2, padding=1)
+    layers = conv, nn.Activation(m, torch.nn.Tanh()), nn.Linear(m, m), nn.MLR(m, 3)
+    for container in (nn.Sequential, torch.nn.Sequential):
+        expect_meta_gradients(container(*layers), m.random(3, 1, 2, device="meta").detach())

@@ -171,6 +171,15 @@ def test_copies_and_files_give_the_same_outputs(geometry, every_layer):
         assert twins[0].train()(x).isfinite().all()
 
 
+def test_an_output_can_be_changed_in_place(geometry):
+    m = geometry
+    for layer in (nn.Linear(m, m), nn.Translation(m), nn.BatchNorm(m), nn.MLR(m, 2)):
+        out = layer(m.random(3))
+        out[0] = 0
+        assert out.requires_grad
+        assert not out[0].any()
+
+
 def test_a_nan_stays_in_its_sample_outside_training(geometry, every_layer):
     model, x = every_layer(geometry).eval(), features(geometry, dtype=torch.float32)
     wanted = model(x)

@@ -20,7 +20,8 @@ def define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., 
     """Register `rietrans::name` for all devices. Its results are contiguous, as fake ones are."""
 
     def dense(function: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args: _each(Tensor.contiguous, function(*args))
+        # Detached from any base, since autograd forbids changing an operator's view in place.
+        return lambda *args: _each(lambda x: x.contiguous().detach(), function(*args))
 
     LIBRARY.define(name + schema)
     LIBRARY.impl(name, dense(run), "CompositeExplicitAutograd")

@@ -86,6 +86,14 @@ def test_singular_covariances(geometry, x):
     assert fitted(geometry, x).score(x[90:], Y[90:]) >= 0.8
 
 
+def test_covariances_that_are_singular_only_at_prediction_give_a_warning():
+    x = DATA["signals"].copy()
+    model = fitted("spd-lem", covariances(x))
+    x[100, 5] = x[100, :3].mean(0)
+    with pytest.warns(UserWarning, match="singular, .* but none was in training"):
+        model.predict(covariances(x))
+
+
 def test_sets_of_few_long_vectors():
     random = np.random.default_rng(0)
     spans = random.normal(size=(3, 200, 2))[Y]

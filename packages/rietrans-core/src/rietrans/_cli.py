@@ -1,6 +1,7 @@
 """The `rietrans` command: finds subcommands through the plugins and reports errors briefly."""
 
 import pkgutil
+import warnings
 from typing import Any
 
 import click
@@ -44,12 +45,19 @@ class _Group(click.Group):
             raise click.ClickException(str(error)) from None
 
 
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="rietrans-core", prog_name="rietrans")
 @click.option("--traceback", is_flag=True, help="Show where an error came from.")
 @click.pass_context
 def main(ctx: click.Context, traceback: bool) -> None:
     """Neural network layers on Riemannian manifolds."""
+    if not traceback:
+        ctx.with_resource(warnings.catch_warnings())
+        warnings.showwarning = _warn
     if ctx.invoked_subcommand != "list":  # which reports them itself, as errors
         for problem in registry().problems():
-            click.echo(f"Warning: {problem}", err=True)
+            _warn(problem)

@@ -1,5 +1,6 @@
 """Brings covariance matrices, and those of signals, near the origin."""
 
+import warnings
 from typing import ClassVar
 
 import torch
@@ -54,6 +55,13 @@ class CentredCovariances(FrontEnd):
         x = x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
         values, vectors = rietrans.linalg.eigh(x)
         floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
+        if ((values[..., 0] < floor[..., 0]) & (self.ridge == 0)).any():
+            warnings.warn(
+                "some covariances are singular, as after a channel is lost, interpolated or "
+                "re-referenced, but none was in training; their predictions are unreliable, so "
+                "prepare the training data in the same way",
+                stacklevel=2,
+            )
         return symmetric(vectors * values.maximum(floor).unsqueeze(-2) @ vectors.mT)
 
     def forward(self, data: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ class BatchNorm(MovingLayer):
     points share one mean. The step from the mean to each point is carried to the origin, scaled
     by weight / √(variance + eps), carried on to exp0(bias) and taken from there. The variance is
     the mean squared distance from the mean. `eps`, `momentum`, `affine` and `track_running_stats`
-    are as for `torch.nn.BatchNorm1d`.
+    are as for `torch.nn.BatchNorm1d`, but torch's helpers such as `update_bn` pass over this layer.
 
     Args:
         max_norm: Bends the scaled steps and the bias, as `Linear` bends its output.

@@ -3,12 +3,14 @@
 import gc
 import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 import rietrans
+from rietrans._registry import registry
 
 SLOW_CHECKS = ("gradients_are_right", "second_derivatives_are_right", "torch_func_works")
 
@@ -55,6 +57,25 @@ def geoopt():
     if not hasattr(torch.jit, "script"):
         pytest.skip("geoopt needs torch.jit.script, which torch 2.16 removed")
     return importlib.import_module("geoopt")
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a plugin from its source, as pip would."""
+
+    def write(name, source):
+        info = tmp_path / f"{name}-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[rietrans]\n{name} = {name}\n")
+        (tmp_path / f"{name}.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path)
+        registry.cache_clear()
+
+    yield write
+    registry.cache_clear()
+    for module in tmp_path.glob("*.py"):
+        sys.modules.pop(module.stem, None)
 
 
 @pytest.fixture

@@ -16,6 +16,12 @@ def test_all_means_every_geometry(train):
     assert [result["geometry"] for result in results] == rietrans.manifolds()
 
 
+def test_several_geometries_can_be_named(train):
+    names = "--geometry=sphere", "--geometry=euclidean", "--geometry=sphere"
+    results = train("digits", *names, "--epochs", 1)
+    assert [result["geometry"] for result in results] == ["sphere", "euclidean"]
+
+
 @pytest.mark.quick_on("poincare", "spd-lem", "grassmann-onb")
 @pytest.mark.parametrize("geometry", rietrans.manifolds())
 def test_digits(geometry, train):

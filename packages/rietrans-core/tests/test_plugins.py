@@ -1,13 +1,10 @@
 """The registry and the command, with plugins installed as pip would install them."""
 
-import sys
-
 import pytest
 from click.testing import CliRunner
 
 import rietrans
 from rietrans._cli import main
-from rietrans._registry import registry
 from rietrans.plugins import PluginError
 
 GEOMETRY = """
@@ -25,6 +22,16 @@ class Line(rietrans.Euclidean):
 def rietrans_manifolds():
     return {"line": Line}
 """
+FRONT_END = """
+import rietrans
+
+class Raw(rietrans.plugins.FrontEnd):
+    takes = "vectors"
+
+@rietrans.plugins.hookimpl
+def rietrans_front_ends():
+    return {"euclidean": [Raw]}
+"""
 COMMAND = """
 import rietrans
 
@@ -32,23 +39,6 @@ import rietrans
 def rietrans_commands():
     return {"later": rietrans.plugins.Command("not_there:later", "Does it later.")}
 """
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    def write(name, source):
-        info = tmp_path / f"{name}-1.0.dist-info"
-        info.mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[rietrans]\n{name} = {name}\n")
-        (tmp_path / f"{name}.py").write_text(source)
-        monkeypatch.syspath_prepend(tmp_path)
-        registry.cache_clear()
-
-    yield write
-    registry.cache_clear()
-    for module in tmp_path.glob("*.py"):
-        sys.modules.pop(module.stem, None)
 
 
 def run(*arguments):
@@ -76,6 +66,7 @@ def test_a_plugin_is_found_listed_and_checked(install):
         (GEOMETRY.replace('{"line": Line}', "1 / 0"), "ZeroDivisionError"),
         (GEOMETRY.replace(": Line}", ": Line(2)}"), "a subclass of Manifold"),
         (GEOMETRY.replace("rietrans_manifolds", "rietrans_manifold"), "unknown hook"),
+        (FRONT_END.replace('"vectors"', '"vector"'), "`takes` set to one of"),
     ],
 )
 def test_a_broken_plugin_leaves_the_others(install, source, cause):
@@ -98,6 +89,16 @@ def test_one_name_in_two_plugins_names_both(install):
         rietrans.manifold("line", 2)
     assert rietrans.manifold("euclidean", 2).dim == 2
     assert run("list").exit_code == run("check", "line", "2").exit_code == 1
+
+
+def test_two_front_ends_for_the_same_data_name_both(install):
+    install("first", FRONT_END)
+    install("second", FRONT_END.replace("vectors", "signals"))
+    assert rietrans.plugins.front_ends("euclidean").keys() == {"vectors", "signals"}
+    install("third", FRONT_END)
+    with pytest.raises(PluginError, match="front ends for vectors from first and third"):
+        rietrans.plugins.front_ends("euclidean")
+    assert run("list").exit_code == 1
 
 
 def test_commands_load_only_when_called(install):

@@ -73,6 +73,13 @@ def test_a_row_counter_and_names_that_look_alike_are_pointed_out(tmp_path, comma
     assert result.stderr.count("counts the rows") == result.stderr.count("--ignore 'id'") == 1
 
 
+def test_labels_written_as_1_and_as_1_point_0_are_pointed_out(covariances, tmp_path, command):
+    x, y = covariances
+    np.savez(tmp_path / "a.npz", x=x, y=[f"{label}{'.0' * (i < 30)}" for i, label in enumerate(y)])
+    result = command("train", tmp_path / "a.npz", "--epochs=1", "--geometry=euclidean")
+    assert "'0.0' and '0' count as two classes" in result.stderr
+
+
 def test_the_best_is_chosen_on_validation_data():
     results = {"a": {"validation": 0.5, "test": 0.9}, "b": {"validation": 0.6, "test": 0.1}}
     assert Comparison(None, None, None, None, results).best == "b"

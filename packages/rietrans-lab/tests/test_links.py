@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import torch
@@ -85,6 +86,10 @@ def test_a_tree_is_embedded_whole_saved_and_asked(tmp_path, train, command, refu
     written = {row[0]: list(map(float, row[1:])) for row in rows}
     assert written["'=cmd()"] == model.transform(["=cmd()"])[0].tolist()
     assert sorted(model.nodes) == sorted(names)
+    table = pd.DataFrame([("007", 5), ("NA", 70)])
+    assert model.predict_proba(table).tolist() == model.predict_proba(table.values).tolist()
+    with pytest.raises(ValueError, match="one column"):
+        model.transform(table)
     with pytest.raises(ValueError, match=r"such as \['56'\]"):
         model.transform("56")
 
@@ -98,6 +103,22 @@ def test_a_tree_is_embedded_whole_saved_and_asked(tmp_path, train, command, refu
     }
     assert far["probability"] < 0.01 < near["probability"]
     assert "line 2: the node 'x'" in refusal("predict", run, write(asked, [(5, 6), (5, "x")]))
+
+
+def test_a_small_tree_is_judged_by_all_its_edges(tmp_path, train, refusal):
+    edges = write(tmp_path / "tree.csv", TREE)
+    result = train(edges, "--epochs", 1, "--hidden", 2, "--out", tmp_path / "run")
+    points = torch.tensor(rietrans_lab.load(tmp_path / "run").transform(range(NODES)))
+    # Each edge is looked along in one of its two directions.
+    ranks = torch.tensor(
+        [
+            [reciprocal_rank(rietrans.Euclidean(2), points, torch.tensor(TREE), torch.tensor([e]))]
+            for edge in TREE
+            for e in (edge, edge[::-1])
+        ]
+    ).view(-1, 2)
+    assert ranks.amin(1).mean() <= result["validation"] == result["test"] <= ranks.amax(1).mean()
+    assert "leave out --folds" in refusal("train", edges, "--folds", 2)
 
 
 def test_a_tree_starts_with_its_centre_at_the_origin_and_a_wedge_for_each_branch():
@@ -149,7 +170,7 @@ def test_held_out_pairs_take_no_part_in_training():
 
 def test_folds_without_features_keep_every_node_connected():
     graph = Graph(list(map(str, range(NODES))), torch.tensor(RING), None)
-    task = LinkTask(graph, Settings("all", 2, 0, None, None, None, False))
+    task = LinkTask(graph, Settings(["all"], 2, 0, None, None, None, False))
     splits = [task._split(fold) for fold in range(2)]
     assert len(pairs(*(split.testing.edges for split in splits))) == len(RING) - (NODES - 1)
     for split in splits:

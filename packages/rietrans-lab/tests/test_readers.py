@@ -99,7 +99,7 @@ def test_any_header_is_told_from_numbers(saved):
     assert edges(saved("Made in May, by us\nwho,whom\n0,1\n1,2\n")) == [("0", "1"), ("1", "2")]
 
 
-@pytest.mark.parametrize("first", ["gene,disease", "parent,child"])
+@pytest.mark.parametrize("first", ["gene,disease", "parent,child", "0,1"])
 def test_a_first_row_that_may_be_either_needs_a_word(saved, first):
     path = saved(f"{first}\nchild,b\nb,c\n")
     with pytest.raises(ValueError, match=r"line 1: .* say --header or --no-header"):

@@ -1,9 +1,11 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import rietrans_lab
+from rietrans._registry import registry
 from rietrans_lab import _checkpoint, _pictures, _results
 
 
@@ -70,6 +72,7 @@ def test_only_the_same_command_resumes(npz, tmp_path, interrupted, refusal):
     interrupted(1, npz, "--seed", 4, *out)
     again = "train", npz, "--geometry", "euclidean", *out
     assert "holds an unfinished run" in refusal(*again, "--seed", 4)
+    assert "had --geometry euclidean;" in refusal("train", npz, *out, "--resume")
     assert "had --seed 4" in refusal(*again, "--resume")
     with np.load(npz) as data:
         np.savez(npz, x=2 * data["x"], y=data["y"])
@@ -125,6 +128,45 @@ def cut(path):
 def test_a_damaged_model_gets_one_line(run, npz, refusal, damage, message):
     damage(run)
     assert message in refusal("predict", run, npz)
+
+
+FRONT_END = """
+import rietrans
+
+class Variances(rietrans.plugins.FrontEnd):
+    takes = "covariances"
+
+    def __init__(self, geometry, data):
+        super().__init__(geometry, data)
+        self.manifold = self.hidden = rietrans.Euclidean(data.shape[-1])
+
+    def forward(self, data):
+        return data.diagonal(dim1=-2, dim2=-1)
+
+@rietrans.plugins.hookimpl
+def rietrans_front_ends():
+    return {"euclidean": [Variances]}
+"""
+
+
+def test_a_model_keeps_its_front_end_when_plugins_come_and_go(
+    run, npz, tmp_path, install, train, command, refusal
+):
+    before = command("predict", run, npz).stdout
+    install("variances", FRONT_END)
+    assert command("predict", run, npz).stdout == before
+    train(npz, "--epochs", 1, "--out", tmp_path / "new")
+    assert command("predict", tmp_path / "new", npz).stdout.count("\n") == 91
+    shutil.rmtree(tmp_path / "variances-1.0.dist-info")
+    registry.cache_clear()
+    assert "front end from variances; install" in refusal("predict", tmp_path / "new", npz)
+
+
+def test_predictions_replace_neither_the_input_nor_the_model(run, npz, refusal):
+    for file in (npz, run / "model.json", run / ".." / "run" / "model.safetensors"):
+        before = file.read_bytes()
+        assert "is an input" in refusal("predict", run, npz, "--out", file, "--overwrite")
+        assert file.read_bytes() == before
 
 
 def test_another_channel_count_at_prediction(run, tmp_path, refusal):

@@ -5,13 +5,13 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import pluggy
 
 from rietrans._manifold import Manifold
 from rietrans._product import Product
-from rietrans.plugins import Command, FrontEnd, Hooks, PluginError
+from rietrans.plugins import Command, FrontEnd, Hooks, Kind, PluginError
 
 # Only for the message about a name that is known to exist but is not installed.
 _PUBLISHED: dict[str, dict[str, tuple[str, ...]]] = {
@@ -34,11 +34,15 @@ def _is_subclass(item: Any, base: type) -> bool:
     return isinstance(item, type) and issubclass(item, base)
 
 
+def _is_front_end(item: Any) -> bool:
+    return _is_subclass(item, FrontEnd) and getattr(item, "takes", None) in get_args(Kind)
+
+
 _EXPECTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "manifolds": ("a subclass of Manifold", lambda item: _is_subclass(item, Manifold)),
     "front_ends": (
-        "a list of subclasses of FrontEnd",
-        lambda item: isinstance(item, list) and all(_is_subclass(i, FrontEnd) for i in item),
+        f"a list of subclasses of FrontEnd, each with `takes` set to one of {get_args(Kind)}",
+        lambda item: isinstance(item, list) and all(map(_is_front_end, item)),
     ),
     "commands": ("a Command", lambda item: isinstance(item, Command)),
 }
@@ -49,7 +53,7 @@ class Registry:
 
     def __init__(self, entry_points: Iterable[metadata.EntryPoint]) -> None:
         self.manifolds: dict[str, list[Offer]] = {}
-        self.front_ends: dict[str, list[Offer]] = {}
+        self.front_ends: dict[tuple[str, Kind], list[Offer]] = {}
         self.commands: dict[str, list[Offer]] = {}
         self.failures: list[str] = []
         for entry in entry_points:
@@ -78,16 +82,28 @@ class Registry:
             if not (isinstance(name, str) and fits(item)):
                 raise TypeError(f"rietrans_{table} must map the name {name!r} to {wanted}")
         for table, name, item in offered:
-            getattr(self, table).setdefault(name, []).append(Offer(package, item))
+            items = (
+                [((name, i.takes), i) for i in item] if table == "front_ends" else [(name, item)]
+            )
+            for key, one in items:
+                getattr(self, table).setdefault(key, []).append(Offer(package, one))
 
     def problems(self) -> list[str]:
         """A message for each plugin that failed and each name that is claimed twice."""
-        claims = [*self.manifolds.items(), *self.commands.items()]
+        claims = [claim for table in _EXPECTED for claim in getattr(self, table).items()]
         return self.failures + [_clash(*claim) for claim in claims if len(claim[1]) > 1]
 
     def manifold_class(self, name: str) -> type[Manifold]:
         found: type[Manifold] = self._find("geometry", name, self.manifolds)
         return found
+
+    def front_ends_of(self, geometry: str) -> dict[Kind, type[FrontEnd]]:
+        self.manifold_class(geometry)
+        offered = {key: offers for key, offers in self.front_ends.items() if key[0] == geometry}
+        for key, offers in offered.items():
+            if len(offers) > 1:
+                raise PluginError(_clash(key, offers))
+        return {kind: offers[0].item for (_, kind), offers in offered.items()}
 
     def command(self, name: str) -> Command:
         found: Command = self._find("command", name, self.commands)
@@ -111,8 +127,10 @@ class Registry:
         raise ValueError("".join([f"unknown {noun} {name!r}. {advice}", *notes]))
 
 
-def _clash(name: str, offers: list[Offer]) -> str:
+def _clash(name: str | tuple[str, Kind], offers: list[Offer]) -> str:
     packages = " and ".join(sorted(offer.package for offer in offers))
+    if not isinstance(name, str):
+        return f"{name[0]} has front ends for {name[1]} from {packages}; uninstall one of them"
     return f"the name {name!r} is claimed by {packages}; uninstall or rename one of them"
 
 

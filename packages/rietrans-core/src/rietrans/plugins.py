@@ -67,7 +67,7 @@ class Hooks(abc.ABC):
     @_hookspec
     @abc.abstractmethod
     def rietrans_front_ends(self) -> Mapping[str, list[type[FrontEnd]]]:
-        """The front ends of the plugin's geometries, by the geometry's name."""
+        """The plugin's front ends by the geometry's name, at most one for each kind of data."""
 
     @_hookspec
     @abc.abstractmethod
@@ -79,6 +79,4 @@ def front_ends(geometry: str) -> dict[Kind, type[FrontEnd]]:
     """The front ends registered for a geometry, by the kind of data that they take."""
     from rietrans._registry import registry  # the registry needs the hooks
 
-    registry().manifold_class(geometry)
-    offers = registry().front_ends.get(geometry, [])
-    return {front_end.takes: front_end for offer in offers for front_end in offer.item}
+    return registry().front_ends_of(geometry)

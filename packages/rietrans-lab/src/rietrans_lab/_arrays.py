@@ -35,7 +35,8 @@ def _read(path: Path, name: str, file: IO[bytes]) -> Array:
     if dtype.hasobject:
         raise ValueError(
             f"{path}: {name} is a pickled array of objects, as ragged samples and pandas' text "
-            "give, and is not opened; save samples of one shape, and text with .astype(str)"
+            "give, and is not opened; save samples of one shape, and text as "
+            "numpy.asarray(values, dtype=str)"
         )
     within_limit(f"{path}: {name}", shape)
     if np.prod(shape, dtype=float) * dtype.itemsize > 8 * MOST_NUMBERS:

@@ -70,7 +70,8 @@ def _layout(file: CsvFile, header: bool | None, known: Container[str]) -> tuple[
     first = top[0]
     if header:
         return first.line + 1, first
-    if len(first.cells) != 2 or all(map(is_number, first.cells)):
+    numbered = first.cells == ["0", "1"] and numbers_from > first.line  # by pandas, above text
+    if len(first.cells) != 2 or (all(map(is_number, first.cells)) and not numbered):
         return first.line, None
     if is_edge(first) and len(_ends(first)) < 2:
         return first.line, None

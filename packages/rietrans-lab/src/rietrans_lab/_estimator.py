@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from rietrans import nn
-from rietrans.plugins import Kind
+from rietrans.plugins import Kind, front_ends
 from rietrans_lab import _samples
 from rietrans_lab._classification import train_classifier
 from rietrans_lab._geometries import MOST_COORDINATES
@@ -142,7 +142,8 @@ class RiemannianClassifier(
         weights = torch.tensor(class_weights(self.class_weight, classes, labels))
 
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        layout = Layout(self.geometry, kind, len(classes), self.depth, self.batch_norm)
+        front_end = front_ends(self.geometry).get(kind)
+        layout = Layout(self.geometry, kind, front_end, len(classes), self.depth, self.batch_norm)
         with seeded(seed):
             network = Network(layout, torch.tensor(data), self.hidden)
         inputs, held_out = network.inputs(data, torch.float32), None

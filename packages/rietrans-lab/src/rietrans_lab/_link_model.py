@@ -4,6 +4,7 @@ import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import pandas as pd
 import torch
 
 from rietrans import Manifold
@@ -27,6 +28,8 @@ class LinkModel:
         """The coordinates of the named nodes, [len(nodes), manifold.dim]."""
         if isinstance(nodes, str):  # its letters might be nodes too
             raise ValueError(f"transform takes a list of nodes, such as [{nodes!r}]")
+        if isinstance(nodes, pd.DataFrame):  # and so might its headings
+            raise ValueError("transform takes a list of nodes; pass one column of the table")
         names = [unicodedata.normalize("NFC", str(node)) for node in nodes]
         if unknown := [name for name in names if name not in self._places]:
             raise ValueError(f"the node {unknown[0]!r} is not in the graph that the model embeds")
@@ -37,7 +40,7 @@ class LinkModel:
 
         It is that of a sample with as many edges as non-edges, so use it to rank pairs.
         """
-        listed = list(pairs)
+        listed = list(pairs.itertuples(index=False) if isinstance(pairs, pd.DataFrame) else pairs)
         for index, pair in enumerate(listed):
             if isinstance(pair, str) or len(pair) != 2:
                 raise ValueError(f"pairs[{index}] is {pair!r}, not two nodes such as ('a', 'b')")

@@ -9,7 +9,7 @@ from torch import Tensor
 import rietrans
 from rietrans import Manifold, nn
 from rietrans.plugins import front_ends
-from rietrans_lab._edge_split import EdgeSplit, Pairs, in_spanning_forest, shuffled
+from rietrans_lab._edge_split import EdgeSplit, in_spanning_forest, shuffled
 from rietrans_lab._geometries import sized
 from rietrans_lab._graph import Graph
 from rietrans_lab._link_model import LinkModel
@@ -67,6 +67,11 @@ class LinkTask:
         nodes, edges, features = graph
         within_limit("the embedding", (len(nodes), settings.hidden or _HIDDEN))
         self._kept, self._spare, self._held_out = _parts(graph, settings.folds, settings.seed)
+        if settings.folds and not self._held_out:
+            raise ValueError(
+                f"this graph is a tree, or so near one that {settings.folds} folds can't be held "
+                "out without cutting nodes off; leave out --folds"
+            )
         if settings.folds and len(self._spare) < 3 * settings.folds:
             raise ValueError(f"{len(edges)} edges are too few for {settings.folds} folds")
         self.metric = "auc" if self._held_out else "reconstruction_mrr"
@@ -137,14 +142,17 @@ class LinkTask:
         coordinates = torch.cat([manifold.log0(encoder(part)).cpu() for part in parts])
         return LinkModel(manifold.cpu(), nodes, coordinates.numpy())
 
-    def _score(
-        self, encoder: torch.nn.Module, manifold: Manifold, pairs: Pairs, device: torch.device
-    ) -> float:
+    def _scores(
+        self, encoder: torch.nn.Module, manifold: Manifold, split: EdgeSplit, device: torch.device
+    ) -> tuple[float, float]:
+        """For validation and test. With nothing held out, they are one score."""
         if self._held_out:
-            return link_auc(encoder, manifold, pairs)
+            validation = link_auc(encoder, manifold, split.validation)
+            return validation, link_auc(encoder, manifold, split.testing)
         # On edges that trained, every geometry's AUC is near 1.
         points = encoder(torch.arange(len(self.graph.nodes), device=device))
-        return reciprocal_rank(manifold, points, self.graph.edges.to(device), pairs.edges)
+        score = reciprocal_rank(manifold, points, self.graph.edges.to(device), split.training)
+        return score, score
 
     def trial(
         self, geometry: str, fold: int, device: torch.device, session: Session
@@ -153,8 +161,7 @@ class LinkTask:
         encoder, manifold, history = self._train(geometry, split, device, session)
         trial = Trial(
             history,
-            self._score(encoder, manifold, split.validation, device),
-            self._score(encoder, manifold, split.testing, device),
+            *self._scores(encoder, manifold, split, device),
             sum(p.numel() for p in encoder.parameters()),
             rietrans.which_backend(encoder),
         )

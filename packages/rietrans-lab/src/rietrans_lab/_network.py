@@ -8,7 +8,7 @@ from torch import Tensor
 
 import rietrans
 from rietrans import nn
-from rietrans.plugins import FrontEnd, Kind, front_ends
+from rietrans.plugins import FrontEnd, Kind
 from rietrans_lab._geometries import sized
 from rietrans_lab._samples import Array
 
@@ -53,6 +53,7 @@ class Layout(NamedTuple):
 
     geometry: str
     kind: Kind
+    front_end: type[FrontEnd] | None
     classes: int
     depth: int
     batch_norm: bool
@@ -66,7 +67,7 @@ class Network(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.layout, self.shape = layout, tuple(data.shape[1:])
-        offered = front_ends(layout.geometry).get(layout.kind)
+        offered = layout.front_end
         self.front_end: FrontEnd | _EuclideanFeatures = (
             offered(layout.geometry, data) if offered else _EuclideanFeatures(layout.kind, data)
         )

@@ -13,15 +13,20 @@ def score_text(result: dict[str, Any]) -> str:
     return f"{result['test']:.1%}" + (f" ± {100 * result['std']:.1f}" if "std" in result else "")
 
 
+def _held_out(results: list[dict[str, Any]]) -> bool:
+    return not results[0]["metric"].startswith("reconstruction")
+
+
 def _table(results: list[dict[str, Any]]) -> Table:
     table = Table("geometry", box=None, pad_edge=False)
-    test = f"test {results[0]['metric']}".replace("test reconstruction_", "reconstruction ")
-    for heading in ("validation", test, "parameters", "epochs", "seconds", "backend"):
+    held_out, metric = _held_out(results), results[0]["metric"]
+    scores = ["validation", f"test {metric}"] if held_out else [metric.replace("_", " ")]
+    for heading in (*scores, "parameters", "epochs", "seconds", "backend"):
         table.add_column(heading, justify="right")
     for r in results:
         cells = (
             r["geometry"],
-            f"{r['validation']:.1%}",
+            *[f"{r['validation']:.1%}"] * held_out,
             score_text(r),
             f"{r['parameters']:,}",
             str(r["epochs"]),
@@ -41,4 +46,5 @@ def show_results(results: list[dict[str, Any]], as_json: bool) -> None:
         console.width = 200  # one row a line, for grep
     console.print(_table(results))
     if len(results) > 1:
-        click.echo(f"Best on validation data: {next(r for r in results if r['best'])['geometry']}")
+        best = next(r["geometry"] for r in results if r["best"])
+        click.echo(f"Best on validation data: {best}" if _held_out(results) else f"Best: {best}")

@@ -55,7 +55,8 @@ class RunFolder:
     def _check_same(self, earlier: dict[str, Any]) -> None:
         for name, value in self._run.items():
             if (before := earlier.get(name)) != value:
-                option = f"--{name.replace('_', '-')} {'unset' if before is None else before}"
+                given = " and ".join(before) if isinstance(before, list) else before
+                option = f"--{name.replace('_', '-')} {'unset' if before is None else given}"
                 raise ValueError(
                     f"the run in {self.path} had {'other data' if name == 'data' else option}; "
                     "repeat its command to resume it, or start again with --overwrite alone"

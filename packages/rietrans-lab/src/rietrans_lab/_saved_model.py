@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import rietrans
+from rietrans.plugins import FrontEnd, Kind, PluginError, front_ends
 from rietrans_lab._estimator import RiemannianClassifier
 from rietrans_lab._files import read_json, read_tensors, write_json, write_tensors
 from rietrans_lab._link_model import LinkModel
@@ -33,6 +34,22 @@ def _manifold(spec: dict[str, Any]) -> rietrans.Manifold:
     return rietrans.manifold(spec["name"], *spec["sizes"], **spec["options"])
 
 
+def _package(front_end: type[FrontEnd] | None) -> str | None:
+    """Its class may be private, and renamed in the next version."""
+    return None if front_end is None else front_end.__module__.partition(".")[0]
+
+
+def _front_end(geometry: str, kind: Kind, package: str | None) -> type[FrontEnd] | None:
+    """The one that a model was trained with, whatever has been installed since."""
+    found = None if package is None else front_ends(geometry).get(kind)
+    if _package(found) != package:
+        raise PluginError(
+            f"the model takes its {kind} to {geometry} with a front end from {package}; install "
+            "that package"
+        )
+    return found
+
+
 def _describe_classifier(model: RiemannianClassifier) -> dict[str, Any]:
     network, columns = model._network, getattr(model, "feature_names_in_", None)
     return {
@@ -41,6 +58,7 @@ def _describe_classifier(model: RiemannianClassifier) -> dict[str, Any]:
         "classes": model.classes_.tolist(),
         "classes_dtype": model.classes_.dtype.str,
         "columns": None if columns is None else columns.tolist(),
+        "front_end": _package(network.layout.front_end),
         "shape": network.shape,
         "n_features_in": model.n_features_in_,
         "hidden": network.hidden.spec._asdict(),
@@ -55,7 +73,10 @@ def _classifier(description: dict[str, Any], tensors: dict[str, Tensor]) -> Riem
     if model.kind == "auto" or model.depth > len(tensors):
         raise KeyError("parameters")
     within_limit("a sample", description["shape"])
-    layout = Layout(model.geometry, model.kind, len(classes), model.depth, model.batch_norm)
+    front_end = _front_end(model.geometry, model.kind, description["front_end"])
+    layout = Layout(
+        model.geometry, model.kind, front_end, len(classes), model.depth, model.batch_norm
+    )
     with seeded(0):
         # A front end is built from data. What it fits to this stand-in is replaced below.
         data = torch.rand(2, *description["shape"], dtype=torch.float64)
@@ -118,6 +139,8 @@ def load(folder: str | os.PathLike[str]) -> Model:
         raise ValueError(f"{weights} is damaged, cut short or from another run than {path}")
     try:
         return _BUILDERS[description["task"]](description, read_tensors(weights))
+    except PluginError:
+        raise
     except (KeyError, TypeError, IndexError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:300]
         raise ValueError(f"{path} does not describe its model ({reason}); was it edited?") from None

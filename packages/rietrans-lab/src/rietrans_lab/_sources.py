@@ -52,6 +52,8 @@ def _arrays(source: Source, settings: Settings, note: Note) -> Task:
                 "hold one number or text per sample; for one-hot rows, save their argmax"
             )
         arrays[name] = values.reshape(-1)
+        if values.dtype.kind == "U":
+            note_lookalikes("classes" if name == "y" else "groups", arrays[name].tolist(), note)
     kind = _samples.kind_of(x, source.kind or "auto")
     return SampleTask({kind: x}, arrays["y"], settings, arrays.get(groups))
 

@@ -15,13 +15,15 @@ Note = Callable[[str], object]
 
 # A column with such a cell is meant as numbers, so a cell that isn't one is a mistake.
 _NUMERIC = re.compile(r"[-+−(]?[$€£]?[.,]?\d|[-+]?(nan|inf)$", re.IGNORECASE)
+_WHOLE = re.compile(r"^(-?\d+)[.,]0+$")
 
 
 def note_lookalikes(what: str, names: Iterable[str], note: Note) -> None:
     """Names are kept as they are, but two that differ only in how they were typed may be one."""
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        if (first := spellings.setdefault(folded(name).rstrip("."), name)) != name:
+        plain = _WHOLE.sub(r"\1", folded(name).rstrip("."))
+        if (first := spellings.setdefault(plain, name)) != name:
             note(f"{first!r} and {name!r} count as two {what}; if they are one, spell them alike")
             return
 

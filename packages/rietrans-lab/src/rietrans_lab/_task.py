@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Settings(NamedTuple):
     """The options that decide a run's result. None leaves the choice to the task."""
 
-    geometry: str
+    geometry: list[str]
     folds: int | None
     seed: int
     epochs: int | None

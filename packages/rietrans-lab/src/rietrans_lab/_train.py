@@ -47,9 +47,9 @@ def _session(team: Team, folder: RunFolder | None, name: str) -> Iterator[Sessio
 def _compare(comparison: Comparison, team: Team) -> list[str]:
     """One geometry's fault doesn't cost the others their results. Returns the faults."""
     chosen, failures = comparison.settings.geometry, []
-    for name in rietrans.manifolds() if chosen == "all" else [chosen]:
+    for name in rietrans.manifolds() if "all" in chosen else dict.fromkeys(chosen):
         try:
-            if chosen != "all" or comparison.task.suits(name):
+            if name in chosen or comparison.task.suits(name):
                 result = comparison.add(name)
                 _tell(team, f"{name}: {score_text(result)} in {result['seconds']:.1f} s")
         except (ValueError, PluginError) as error:
@@ -80,8 +80,8 @@ def _run(
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    if settings.geometry != "all":
-        team.everyone(lambda: rietrans.plugins.front_ends(settings.geometry))
+    named = [name for name in settings.geometry if name != "all"]
+    team.everyone(lambda: list(map(rietrans.plugins.front_ends, named)))  # refuses an unknown one
     task = team.everyone(lambda: read_task(source, settings, lambda n: _tell(team, f"Note: {n}")))
     run = {"data": task.digest, **settings._asdict()}
     if any(other != run for other in team.gather(run)):
@@ -112,7 +112,14 @@ def _run(
 
 @click.command()
 @click.argument("path")
-@click.option("--geometry", default="all", show_default=True, help="A name from `rietrans list`.")
+@click.option(
+    "--geometry",
+    multiple=True,
+    default=["all"],
+    show_default=True,
+    callback=lambda context, option, names: list(names),  # as a resumed run reads it from JSON
+    help="A name from `rietrans list`; repeatable.",
+)
 @click.option("--kind", type=click.Choice(get_args(Kind)), help="What the x of an .npz file holds.")
 @click.option("--label", metavar="COLUMN", help="A table's column of classes.")
 @click.option("--groups", metavar="NAME", help="The column or array of groups, such as subjects.")

@@ -99,6 +99,39 @@ def test_two_front_ends_for_the_same_data_name_both(install):
     with pytest.raises(PluginError, match="front ends for vectors from first and third"):
         rietrans.plugins.front_ends("euclidean")
     assert run("list").exit_code == 1
+    (own,) = rietrans.plugins.front_ends("euclidean", package="third").values()
+    assert own.__module__ == "third"
+
+
+def test_another_plugins_name_for_a_geometry_changes_nothing_that_is_stored(install):
+    before = rietrans.Euclidean(2).state_dict()
+    install("alias", GEOMETRY.replace('"line": Line', '"affine": rietrans.Euclidean'))
+    m = rietrans.manifold("affine", 2)
+    assert m.spec.name == "euclidean"
+    assert m.state_dict()["_extra_state"].equal(before["_extra_state"])
+
+
+def test_a_checkpoint_from_before_a_geometry_was_registered_loads(install):
+    def product(line):
+        return rietrans.Product(rietrans.Euclidean(1), line)
+
+    exec(GEOMETRY, script := {"__name__": "__main__"})
+    state = product(script["Line"](2)).state_dict()
+    install("lines", GEOMETRY)
+    assert not product(rietrans.manifold("line", 2)).load_state_dict(state).missing_keys
+    with pytest.raises(RuntimeError, match=r"Line\(2\)"):
+        product(rietrans.Euclidean(2)).load_state_dict(state)
+
+
+@pytest.mark.parametrize("slope", [1, 0.7, 1e-9])
+def test_a_checkpoints_options_may_differ_by_rounding_only(install, slope):
+    install("lines", GEOMETRY)
+    exact, rounded, other = (rietrans.manifold("line", 2, slope * k) for k in (1, 1 - 1e-7, 1.0001))
+    assert not exact.load_state_dict(rounded.state_dict()).missing_keys
+    assert not rounded.load_state_dict(exact.state_dict()).missing_keys
+    for one, another in ((exact, other), (other, exact)):
+        with pytest.raises(RuntimeError, match="slope="):
+            one.load_state_dict(another.state_dict())
 
 
 def test_commands_load_only_when_called(install):

@@ -156,7 +156,10 @@ def test_a_model_keeps_its_front_end_when_plugins_come_and_go(
     install("variances", FRONT_END)
     assert command("predict", run, npz).stdout == before
     train(npz, "--epochs", 1, "--out", tmp_path / "new")
-    assert command("predict", tmp_path / "new", npz).stdout.count("\n") == 91
+    newer = command("predict", tmp_path / "new", npz).stdout
+    assert newer.count("\n") == 91
+    install("rival", FRONT_END.replace("data.diagonal", "-data.diagonal"))
+    assert command("predict", tmp_path / "new", npz).stdout == newer
     shutil.rmtree(tmp_path / "variances-1.0.dist-info")
     registry.cache_clear()
     assert "front end from variances; install" in refusal("predict", tmp_path / "new", npz)

@@ -20,7 +20,7 @@ def list_geometries() -> None:
     for heading in ("geometry", "package", "kernels", "sizes and options"):
         table.add_column(heading, no_wrap=heading != "sizes and options", overflow="fold")
     for name, offers in sorted(registry().manifolds.items()):
-        for package, cls in offers:
+        for package, _, cls in offers:
             kernels = ", ".join(operator.name for operator in cls.operators) or "none"
             table.add_row(*map(Text, (name, package, kernels, usage(cls))))
     console = Console()

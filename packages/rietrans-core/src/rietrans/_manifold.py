@@ -12,9 +12,10 @@ from torch import Tensor
 from rietrans._arithmetic import Arithmetic, PointArithmetic
 from rietrans._faults import FAR, SLACK, check_finite, poison, refuse
 from rietrans._guards import guard_methods
-from rietrans._identity import check_stamps, enrol, stamp
+from rietrans._identity import enrol
 from rietrans._mean import normalised_weights
 from rietrans._numerics import anchors, safe_sqrt
+from rietrans._stamps import check_stamps, stamp
 
 if TYPE_CHECKING:
     from rietrans.kernels import Kernels
@@ -181,9 +182,9 @@ class Manifold(torch.nn.Module, abc.ABC):
     @property
     def spec(self) -> Spec:
         """The name, sizes and options. Two manifolds are the same if their specs are equal."""
-        from rietrans._registry import name_of  # the registry needs this class
+        from rietrans._registry import names_of  # the registry needs this class
 
-        return Spec(name_of(type(self)), self._sizes, dict(self._options))
+        return Spec(names_of(type(self))[0], self._sizes, dict(self._options))
 
     def extra_repr(self) -> str:
         options = [f"{key}={value!r}" for key, value in self._options.items()]

@@ -27,7 +27,13 @@ _PUBLISHED: dict[str, dict[str, tuple[str, ...]]] = {
 
 class Offer(NamedTuple):
     package: str
+    root: str
+    """The top-level module of the plugin that offers it."""
     item: Any
+
+
+def _root(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def _is_subclass(item: Any, base: type) -> bool:
@@ -59,14 +65,14 @@ class Registry:
         for entry in entry_points:
             package = entry.dist.name if entry.dist else entry.name
             try:
-                self._add(package, entry.load())
+                self._add(package, _root(entry.module), entry.load())
             except (Exception, SystemExit) as error:  # a plugin's import can do anything
                 self.failures.append(
                     f"the plugin {package} failed to load ({type(error).__name__}: {error}); "
                     "reinstall or uninstall it"
                 )
 
-    def _add(self, package: str, plugin: object) -> None:
+    def _add(self, package: str, root: str, plugin: object) -> None:
         manager = pluggy.PluginManager("rietrans")  # one each, so that a failure has one owner
         manager.add_hookspecs(Hooks)
         manager.register(plugin, name=package)
@@ -86,7 +92,7 @@ class Registry:
                 [((name, i.takes), i) for i in item] if table == "front_ends" else [(name, item)]
             )
             for key, one in items:
-                getattr(self, table).setdefault(key, []).append(Offer(package, one))
+                getattr(self, table).setdefault(key, []).append(Offer(package, root, one))
 
     def problems(self) -> list[str]:
         """A message for each plugin that failed and each name that is claimed twice."""
@@ -97,13 +103,16 @@ class Registry:
         found: type[Manifold] = self._find("geometry", name, self.manifolds)
         return found
 
-    def front_ends_of(self, geometry: str) -> dict[Kind, type[FrontEnd]]:
+    def front_ends_of(self, geometry: str, package: str | None) -> dict[Kind, type[FrontEnd]]:
         self.manifold_class(geometry)
-        offered = {key: offers for key, offers in self.front_ends.items() if key[0] == geometry}
-        for key, offers in offered.items():
-            if len(offers) > 1:
-                raise PluginError(_clash(key, offers))
-        return {kind: offers[0].item for (_, kind), offers in offered.items()}
+        found = {}
+        for (name, kind), offers in self.front_ends.items():
+            wanted = [o for o in offers if package in (None, _root(o.item.__module__))]
+            if name == geometry and wanted:
+                if len(wanted) > 1:
+                    raise PluginError(_clash((name, kind), wanted))
+                found[kind] = wanted[0].item
+        return found
 
     def command(self, name: str) -> Command:
         found: Command = self._find("command", name, self.commands)
@@ -139,12 +148,15 @@ def registry() -> Registry:
     return Registry(metadata.entry_points(group="rietrans"))
 
 
-def name_of(cls: type[Manifold]) -> str:
-    """The name under which a class is registered, or else its import path."""
-    for name, offers in registry().manifolds.items():
-        if any(offer.item is cls for offer in offers):
-            return name
-    return f"{cls.__module__}.{cls.__qualname__}"
+def names_of(cls: type[Manifold]) -> list[str]:
+    """A class's registered names, and last its import path. Its own package's name comes first."""
+    claims = sorted(
+        (offer.root != _root(cls.__module__), name)
+        for name, offers in registry().manifolds.items()
+        for offer in offers
+        if offer.item is cls
+    )
+    return [*(name for _, name in claims), f"{cls.__module__}.{cls.__qualname__}"]
 
 
 def usage(cls: type[Manifold]) -> str:

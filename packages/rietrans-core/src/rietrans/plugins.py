@@ -75,8 +75,11 @@ class Hooks(abc.ABC):
         """The plugin's subcommands by name."""
 
 
-def front_ends(geometry: str) -> dict[Kind, type[FrontEnd]]:
-    """The front ends registered for a geometry, by the kind of data that they take."""
+def front_ends(geometry: str, *, package: str | None = None) -> dict[Kind, type[FrontEnd]]:
+    """The front ends registered for a geometry, by the kind of data that they take.
+
+    `package` keeps only those that are defined in this top-level package, such as `rietrans_spd`.
+    """
     from rietrans._registry import registry  # the registry needs the hooks
 
-    return registry().front_ends_of(geometry)
+    return registry().front_ends_of(geometry, package)

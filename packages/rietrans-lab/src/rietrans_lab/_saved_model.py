@@ -41,8 +41,9 @@ def _package(front_end: type[FrontEnd] | None) -> str | None:
 
 def _front_end(geometry: str, kind: Kind, package: str | None) -> type[FrontEnd] | None:
     """The one that a model was trained with, whatever has been installed since."""
-    found = None if package is None else front_ends(geometry).get(kind)
-    if _package(found) != package:
+    if package is None:
+        return None
+    if (found := front_ends(geometry, package=package).get(kind)) is None:
         raise PluginError(
             f"the model takes its {kind} to {geometry} with a front end from {package}; install "
             "that package"

@@ -12,10 +12,10 @@ from torch import Tensor
 from rietrans._arguments import expect_shape, floating, real
 from rietrans._arithmetic import Arithmetic
 from rietrans._faults import DegeneratePointError, refuse
-from rietrans._identity import check_stamps
 from rietrans._manifold import Manifold
 from rietrans._modes import modes
 from rietrans._precision import full_precision
+from rietrans._stamps import check_stamps
 
 MaxNorm = float | Literal["auto"] | None
 Device = torch.device | str | None

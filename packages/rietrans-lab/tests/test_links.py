@@ -168,6 +168,34 @@ def test_held_out_pairs_take_no_part_in_training():
     assert len(drawn) == NODES * (NODES - 1) // 2 - len(TREE) - 16
 
 
+def test_direction_repeats_and_loops_do_not_change_a_split():
+    edges = torch.tensor(TREE)
+    wanted = split_edges(edges, NODES)
+    got = split_edges(torch.cat([edges.flip(1), edges[:9], edges[:, [0, 0]], edges]), NODES)
+    assert all(map(torch.equal, (got.training, *got.testing), (wanted.training, *wanted.testing)))
+
+
+def test_narrow_integers_name_the_same_nodes():
+    edges = torch.tensor(TREE) + 60_000
+    split = split_edges(edges.int(), 70_000)
+    assert pairs(split.training, split.validation.edges, split.testing.edges) == pairs(edges)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda e: split_edges(e.T, NODES), r"shape \[E, 2\], got torch.int64 of shape \[2, 119\]"),
+        (lambda e: split_edges(e / 1, NODES), "must be integers"),
+        (lambda e: split_edges(e + 1, NODES), f"names node {NODES}"),
+        (lambda e: split_edges(e - 1, NODES), "names node -1"),
+        (lambda e: EdgeSplit(e[5:], e[:5], e[9:10].flip(1), NODES, 0), "is in two parts"),
+    ],
+)
+def test_bad_edges_are_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(torch.tensor(TREE))
+
+
 def test_folds_without_features_keep_every_node_connected():
     graph = Graph(list(map(str, range(NODES))), torch.tensor(RING), None)
     task = LinkTask(graph, Settings(["all"], 2, 0, None, None, None, False))

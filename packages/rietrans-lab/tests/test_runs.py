@@ -166,9 +166,16 @@ def test_a_model_keeps_its_front_end_when_plugins_come_and_go(
 
 
 def test_predictions_replace_neither_the_input_nor_the_model(run, npz, refusal):
-    for file in (npz, run / "model.json", run / ".." / "run" / "model.safetensors"):
+    for file in (
+        npz,
+        run / "model.json",
+        run / "metrics.json",
+        run / ".." / "run" / "model.safetensors",
+    ):
         before = file.read_bytes()
-        assert "is an input" in refusal("predict", run, npz, "--out", file, "--overwrite")
+        assert "is the input or part of the run" in refusal(
+            "predict", run, npz, "--out", file, "--overwrite"
+        )
         assert file.read_bytes() == before
 
 

@@ -5,17 +5,50 @@ import functools
 import torch
 from torch import Tensor
 
-from rietrans_lab._loop import History, Recipe, Session, descend
+from rietrans_lab._loop import History, Session, descend
+from rietrans_lab._recipe import Recipe
+from rietrans_lab._runtime import evaluating
 
 _SCORED_AT_ONCE = 256
 
 
-@torch.no_grad()
+def _indices(x: Tensor, labels: Tensor) -> Tensor:
+    """The labels as int64, if there is a class index for each sample."""
+    if not (isinstance(x, Tensor) and isinstance(labels, Tensor)):
+        raise TypeError("x and labels must be tensors; convert them with torch.as_tensor")
+    if not len(x) or labels.shape != (len(x),):
+        raise ValueError(
+            f"labels must hold one entry for each sample, of which there must be some; x is "
+            f"{list(x.shape)} and labels is {list(labels.shape)}"
+        )
+    if labels.is_floating_point() or labels.min() < 0:
+        raise ValueError(
+            f"labels must be class indices, integers from 0; got {labels.dtype} from "
+            f"{labels.min().item()}"
+        )
+    return labels.long()
+
+
+def _logits(network: torch.nn.Module, x: Tensor, largest_label: int) -> Tensor:
+    logits: Tensor = network(x)
+    if logits.shape[:-1] != (len(x),) or logits.shape[-1] <= largest_label:
+        raise ValueError(
+            f"for {len(x)} samples and labels up to {largest_label}, the network must give logits "
+            f"[{len(x)}, at least {largest_label + 1}], got {list(logits.shape)}"
+        )
+    return logits
+
+
 def accuracy(network: torch.nn.Module, x: Tensor, labels: Tensor) -> float:
-    """The share of samples whose largest logit is their label's; NaN if any logit is."""
-    device = next(network.parameters()).device
-    logits = torch.cat([network(part.to(device)).cpu() for part in x.split(_SCORED_AT_ONCE)])
-    right = int((logits.argmax(-1) == labels.cpu()).sum())
+    """The share of samples whose largest logit is their label's; NaN if any logit is.
+
+    The network runs in evaluation mode, and is left in the mode that it had.
+    """
+    labels, device = _indices(x, labels).cpu(), next(network.parameters()).device
+    parts, largest = x.split(_SCORED_AT_ONCE), int(labels.max())
+    with evaluating(network):
+        logits = torch.cat([_logits(network, part.to(device), largest).cpu() for part in parts])
+    right = int((logits.argmax(-1) == labels).sum())
     return torch.nan if logits.isnan().any() else right / len(labels)
 
 
@@ -36,13 +69,15 @@ def train_classifier(
     `class_weights` has one entry per class, and only their ratios matter.
     """
     session, device = session or Session(), next(network.parameters()).device
+    labels = _indices(x, labels)
+    largest = int(labels.max())
     weights = torch.ones(len(labels)) if class_weights is None else class_weights[labels]
     weights = weights / weights.mean()
 
     def loss(network: torch.nn.Module, batch: Tensor, _: torch.Generator) -> Tensor:
         own = session.team.share(batch)
         each = torch.nn.functional.cross_entropy(
-            network(x[own].to(device)),
+            _logits(network, x[own].to(device), largest),
             labels[own].to(device),
             reduction="none",
             label_smoothing=label_smoothing,

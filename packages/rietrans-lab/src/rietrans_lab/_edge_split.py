@@ -19,6 +19,24 @@ class Pairs(NamedTuple):
     non_edges: Tensor
 
 
+def _checked(edges: Tensor, nodes: int) -> Tensor:
+    edges = torch.as_tensor(edges)
+    if edges.shape[1:] != (2,) or edges.is_floating_point():
+        raise ValueError(
+            f"edges must be integers of shape [E, 2], got {edges.dtype} of shape "
+            f"{list(edges.shape)}; transpose an edge_index"
+        )
+    edges = edges.long()
+    if len(outside := edges[(edges < 0) | (edges >= nodes)]):
+        raise ValueError(f"an edge names node {int(outside[0])}, but they are 0 to {nodes - 1}")
+    return edges
+
+
+def _keys(pairs: Tensor, nodes: int) -> Tensor:
+    """One number for each pair, the same in both directions."""
+    return pairs.amin(1) * nodes + pairs.amax(1)
+
+
 class EdgeSplit:
     """A graph's edges in three parts, and non-edges to score the last two against.
 
@@ -38,25 +56,27 @@ class EdgeSplit:
         *,
         reconstruct: bool = False,
     ) -> None:
-        self.training, self._nodes, self._reconstruct = training, nodes, reconstruct
-        self._taken = self._keys(torch.cat([training, validation, testing])).unique()
+        parts = [_checked(edges, nodes) for edges in (training, validation, testing)]
+        self.training, self._nodes, self._reconstruct = parts[0], nodes, reconstruct
+        keys = torch.cat([_keys(edges, nodes).unique() for edges in parts])
+        self._taken, counts = keys.unique(return_counts=True)
+        if not reconstruct and len(shared := self._taken[counts > 1]):
+            raise ValueError(
+                f"the edge {divmod(int(shared[0]), nodes)} is in two parts, perhaps in opposite "
+                "directions, so it is not held out; split_edges keeps them apart"
+            )
         if 2 * len(self._taken) > nodes * (nodes - 1) // 2:
             raise ValueError(
                 "more than half of all pairs of nodes are edges, which leaves too few non-edges to "
                 "compare them with; keep only the strongest edges"
             )
         generator = torch.Generator().manual_seed(seed)
-        self.validation, self.testing = (
-            self._hold_out(e, generator) for e in (validation, testing)
-        )
-
-    def _keys(self, pairs: Tensor) -> Tensor:
-        return pairs.amin(1) * self._nodes + pairs.amax(1)
+        self.validation, self.testing = (self._hold_out(edges, generator) for edges in parts[1:])
 
     def _hold_out(self, edges: Tensor, generator: torch.Generator) -> Pairs:
         non_edges = self.negatives(len(edges), generator)
         if not self._reconstruct:
-            self._taken = torch.cat([self._taken, self._keys(non_edges)]).sort().values
+            self._taken = torch.cat([self._taken, _keys(non_edges, self._nodes)]).sort().values
         return Pairs(edges, non_edges)
 
     @functools.cached_property
@@ -82,7 +102,7 @@ class EdgeSplit:
         found = torch.empty(0, 2, dtype=torch.long)
         while len(found) < count:
             pairs = self._candidates(count + 16, generator).sort(1).values
-            keys = self._keys(pairs)
+            keys = _keys(pairs, self._nodes)
             nearest = torch.searchsorted(self._taken, keys).clamp_max(len(self._taken) - 1)
             free = (self._taken[nearest] != keys) & (pairs[:, 0] != pairs[:, 1])
             found = torch.cat([found, pairs[free]])
@@ -99,7 +119,13 @@ def shuffled(edges: Tensor, seed: int) -> Tensor:
 
 
 def split_edges(edges: Tensor, nodes: int, seed: int = 0) -> EdgeSplit:
-    """Of distinct undirected edges [E, 2], 85% train, 5% validate and 10% test."""
+    """Of the edges [E, 2], 85% train, 5% validate and 10% test.
+
+    Direction, repeats and loops are ignored.
+    """
+    edges = _checked(edges, nodes)
+    keys = _keys(edges[edges[:, 0] != edges[:, 1]], nodes).unique()
+    edges = torch.stack([keys // nodes, keys % nodes], 1)
     counts = [len(edges) // 20, len(edges) // 10]
     *held_out, training = shuffled(edges, seed).split([*counts, len(edges) - sum(counts)])
     return EdgeSplit(training, held_out[0], held_out[1], nodes, seed)

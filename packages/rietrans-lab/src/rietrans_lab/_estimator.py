@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -24,8 +24,9 @@ from rietrans_lab import _samples
 from rietrans_lab._classification import train_classifier
 from rietrans_lab._geometries import MOST_COORDINATES
 from rietrans_lab._labels import as_labels, class_weights
-from rietrans_lab._loop import MOST_RATE, History, Recipe, Session
+from rietrans_lab._loop import History, Session
 from rietrans_lab._network import Layout, Network
+from rietrans_lab._recipe import Recipe, check_rates
 from rietrans_lab._runtime import seeded, usable_device
 from rietrans_lab._samples import Array
 
@@ -194,12 +195,7 @@ class RiemannianClassifier(
         for name in ("depth", "batch_size"):
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         check_scalar(self.batch_norm, "batch_norm", (bool, np.bool_))
-        if not 0 < check_scalar(self.learning_rate, "learning_rate", Real) <= MOST_RATE:
-            raise ValueError(
-                f"learning_rate must lie above 0 and up to {MOST_RATE:g}, got {self.learning_rate}"
-            )
-        if not 0 <= check_scalar(self.alpha, "alpha", Real) < math.inf:
-            raise ValueError(f"alpha must be finite and not negative, got {self.alpha}")
+        check_rates(self.learning_rate, "alpha", self.alpha)
 
     def _inputs(self, X: Any) -> Tensor:
         check_is_fitted(self)

@@ -24,7 +24,7 @@ def as_names(name: str, values: Any, count: int) -> tuple[Array, Array]:
     missing = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
     if missing.any():
         raise ValueError(
-            f"{name}[{missing.argmax()}] is missing (NaN); fill it in or drop the sample"
+            f"{name}[{missing.argmax()}] is missing or infinite; fill it in or drop the sample"
         )
     try:
         return np.unique(values, return_inverse=True)

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from rietrans import Manifold
 from rietrans_lab._edge_split import EdgeSplit, Pairs
-from rietrans_lab._loop import History, Recipe, Session, descend
+from rietrans_lab._loop import History, Session, descend
+from rietrans_lab._recipe import Recipe
+from rietrans_lab._runtime import evaluating
 
 PAIRS_AT_ONCE = 1 << 16
 _DISTANCES = 1 << 22  # for one score, which bounds its time
@@ -28,11 +30,11 @@ def _logits(encoder: torch.nn.Module, manifold: Manifold, pairs: Tensor) -> Tens
     return edge_logits(manifold, *(points.index_select(0, end) for end in ends.T))
 
 
-@torch.no_grad()
 def _scores(encoder: torch.nn.Module, manifold: Manifold, pairs: Pairs) -> tuple[float, float]:
     """The area under the ROC curve, and the average precision."""
     parts = torch.cat(pairs).split(PAIRS_AT_ONCE)
-    logits = torch.cat([_logits(encoder, manifold, part).cpu() for part in parts])
+    with evaluating(encoder):
+        logits = torch.cat([_logits(encoder, manifold, part).cpu() for part in parts])
     if not logits.isfinite().all():
         return torch.nan, torch.nan
     # Both from one curve: on a small graph, scikit-learn's two scores take a third of an epoch.
@@ -44,7 +46,7 @@ def _scores(encoder: torch.nn.Module, manifold: Manifold, pairs: Pairs) -> tuple
 
 
 def link_auc(encoder: torch.nn.Module, manifold: Manifold, pairs: Pairs) -> float:
-    """How often the ends of an edge lie nearer than those of a non-edge."""
+    """How often the ends of an edge lie nearer than those of a non-edge, in evaluation mode."""
     return _scores(encoder, manifold, pairs)[0]
 
 

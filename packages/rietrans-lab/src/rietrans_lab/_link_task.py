@@ -14,7 +14,8 @@ from rietrans_lab._geometries import sized
 from rietrans_lab._graph import Graph
 from rietrans_lab._link_model import LinkModel
 from rietrans_lab._link_prediction import PAIRS_AT_ONCE, link_auc, reciprocal_rank, train_links
-from rietrans_lab._loop import History, Recipe, Session
+from rietrans_lab._loop import History, Session
+from rietrans_lab._recipe import Recipe
 from rietrans_lab._runtime import seeded
 from rietrans_lab._samples import within_limit
 from rietrans_lab._task import Settings, Trial, digest_of

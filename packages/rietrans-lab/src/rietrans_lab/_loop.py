@@ -2,8 +2,9 @@
 
 import copy
 import math
+import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,36 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rietrans_lab._checkpoint import Checkpoint, History
+from rietrans_lab._checkpoint import Checkpoint, History, settings_of
+from rietrans_lab._recipe import Recipe
 from rietrans_lab._team import Team
 
-__all__ = ["MOST_RATE", "History", "Recipe", "Session", "descend"]
-
-MOST_RATE = 1e20  # Adam's step must fit in float32
+__all__ = ["History", "Session", "descend"]
 
 Loss = Callable[[torch.nn.Module, Tensor, torch.Generator], Tensor]
 """From the network, a batch's indices and a generator: this process's part of the mean loss."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to train, with Adam."""
-
-    epochs: int
-    learning_rate: float = 1e-2
-    batch_size: int | None = None
-    """The most samples or edges in a step; None is all."""
-    weight_decay: float = 0.0
-    """An L2 penalty on the layers' weights, but not on γ, translations or batch norm."""
-    gains: Mapping[str, float] = field(default_factory=dict)
-    """By a parameter's name: train it as if it were this multiple of an ordinary one."""
-    amsgrad: bool = False
-    cosine: bool = False
-    """Whether the rate falls to zero along a cosine."""
-    patience: int | None = None
-    """Stop after this many epochs without a better validation score, and keep the best network."""
-    seed: int = 0
-    """For batches and negatives. Initial weights and dropout follow torch's own seed."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +28,22 @@ class Session:
 
     progress: Callable[[int, int], object] = lambda done, epochs: None
     """Called after each epoch."""
-    checkpoint: Path | None = None
-    """Where the state is kept. If that file exists, training goes on from it."""
+    checkpoint: str | os.PathLike[str] | None = None
+    """Where the state is kept. If that file exists, training goes on from it.
+
+    It is refused for another recipe or number of samples, but other values in the data go
+    unnoticed. It restores torch's generator on the CPU, so that dropout goes on as it would have.
+    """
     team: Team = field(default_factory=Team)
 
 
 def _optimiser(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Adam:
-    groups = []
-    for name, parameter in network.named_parameters():
+    groups, parameters = [], dict(network.named_parameters())
+    if unknown := [name for name in recipe.gains if name not in parameters]:
+        raise ValueError(
+            f"gains names {unknown[0]!r}, but the network's parameters are {', '.join(parameters)}"
+        )
+    for name, parameter in parameters.items():
         gain, decays = recipe.gains.get(name, 1.0), name.endswith("weight") and parameter.ndim > 1
         decay = decays * recipe.weight_decay / gain**2
         groups.append({"params": [parameter], "gain": gain, "weight_decay": decay})
@@ -85,17 +72,22 @@ def descend(
     session: Session,
 ) -> History:
     """Train `network` in place on `count` samples, and leave it in evaluation mode."""
-    team, path, optimiser = session.team, session.checkpoint, _optimiser(network, recipe)
+    team, optimiser = session.team, _optimiser(network, recipe)
+    settings = settings_of(recipe, count)
+    path = Path(session.checkpoint) if session.checkpoint else None
+    if recipe.patience and not validate:
+        raise ValueError("patience needs validation data, whose score tells when to stop")
     if count < team.size:
         raise ValueError(f"{team.size} processes can't share {count} samples; start fewer")
     history, best = History(), dict[str, Tensor]()
-    if path and (saved := team.leader(lambda: Checkpoint.read(path))):
+    if path and (saved := team.leader(lambda: Checkpoint.read(path, settings))):
         network.load_state_dict(saved.network)
         if not saved.optimiser:
             network.eval()
             return saved.history
         optimiser.load_state_dict(optimiser.state_dict() | {"state": saved.optimiser})
         history, best = saved.history, saved.best
+        torch.set_rng_state(saved.generator)
         del saved
 
     parallel, next_save = team.parallel(network), 0.0
@@ -103,7 +95,7 @@ def descend(
     for epoch in range(len(history.loss), recipe.epochs):
         if _waited(history.validation) >= (recipe.patience or math.inf):
             break
-        # Each epoch has a seed of its own, so a checkpoint needs no random state.
+        # Each epoch has a seed of its own, so a checkpoint needn't hold this generator.
         (seed,) = np.random.SeedSequence([recipe.seed, epoch]).generate_state(1)
         generator, losses = torch.Generator().manual_seed(int(seed)), []
         network.train()
@@ -133,7 +125,7 @@ def descend(
                 best = copy.deepcopy(network.state_dict())
         if path and team.leads and (start := time.monotonic()) >= next_save:
             state = optimiser.state_dict()["state"]
-            Checkpoint(history, network.state_dict(), best, state).write(path)
+            Checkpoint(settings, history, network.state_dict(), best, state).write(path)
             next_save = start + max(1, 20 * (time.monotonic() - start))  # at most 5% of the time
         session.progress(epoch + 1, recipe.epochs)
 
@@ -141,5 +133,5 @@ def descend(
         network.load_state_dict(best)
     network.eval().zero_grad()
     if path and team.leads:
-        Checkpoint(history, network.state_dict(), {}, {}).write(path)
+        Checkpoint(settings, history, network.state_dict(), {}, {}).write(path)
     return history

@@ -15,8 +15,9 @@ from rietrans_lab._digits import digits
 from rietrans_lab._edge_list import read_edge_list
 from rietrans_lab._estimator import RiemannianClassifier
 from rietrans_lab._link_model import LinkModel
+from rietrans_lab._run_folder import RESULTS
 from rietrans_lab._samples import Array
-from rietrans_lab._saved_model import DESCRIPTION, TENSORS, load
+from rietrans_lab._saved_model import load
 from rietrans_lab._table import Table
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
@@ -96,9 +97,9 @@ def predict(
         raise click.UsageError("--out writes CSV; use it or --json, not both")
     if out and out.exists() and not out.is_file():
         raise ValueError(f"{out} is not an ordinary file; leave out --out to print the rows")
-    inputs = Path(path), folder / DESCRIPTION, folder / TENSORS
+    inputs = Path(path), *(folder / name for name in RESULTS)
     if out and out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
-        raise ValueError(f"{out} is an input of this command; choose another name for --out")
+        raise ValueError(f"{out} is the input or part of the run; choose another name for --out")
     if out and out.exists() and not overwrite:
         raise ValueError(f"{out} exists; choose another name, or replace it with --overwrite")
     if out and not out.parent.is_dir():

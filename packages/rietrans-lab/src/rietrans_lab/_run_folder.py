@@ -13,7 +13,7 @@ METRICS = "metrics.json"
 CURVES, CONFUSION = "learning-curves.png", "confusion-matrix.png"
 DISK, COORDINATES = "embedding.png", "embedding.csv"
 # In the order of publication. The description comes last, since it makes the folder a model.
-_RESULTS = (CURVES, CONFUSION, DISK, COORDINATES, METRICS, TENSORS, DESCRIPTION)
+RESULTS = (CURVES, CONFUSION, DISK, COORDINATES, METRICS, TENSORS, DESCRIPTION)
 
 
 class RunFolder:
@@ -42,7 +42,7 @@ class RunFolder:
                 f"{self.path} holds an unfinished run; go on with --resume, or start again with "
                 "--overwrite"
             )
-        if not overwrite and (taken := [n for n in _RESULTS if (self.path / n).exists()]):
+        if not overwrite and (taken := [n for n in RESULTS if (self.path / n).exists()]):
             raise ValueError(
                 f"{self.path} already holds {taken[-1]}; choose another folder, or replace that "
                 "run with --overwrite"
@@ -69,7 +69,7 @@ class RunFolder:
     def publishing(self) -> Iterator[Path]:
         """A place for the results, from which they move into the folder once all are written."""
         yield self._work
-        for name in _RESULTS:
+        for name in RESULTS:
             if (self._work / name).exists():
                 (self._work / name).replace(self.path / name)
             else:
@@ -79,7 +79,7 @@ class RunFolder:
     def discard(self) -> None:
         """Remove the checkpoints, and nothing else that may lie among them."""
         ours = [*self._work.glob("*.checkpoint"), *self._work.glob(".*.part")]
-        for path in (*ours, *(self._work / name for name in _RESULTS), self._record):
+        for path in (*ours, *(self._work / name for name in RESULTS), self._record):
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self._work.rmdir()

@@ -1,4 +1,4 @@
-"""torch's random generator and devices."""
+"""torch's random generator, modes and devices."""
 
 import contextlib
 import threading
@@ -15,6 +15,20 @@ def seeded(seed: int) -> Iterator[None]:
     with _GLOBAL_SEED, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextlib.contextmanager
+def evaluating(network: torch.nn.Module) -> Iterator[None]:
+    """Without dropout, gradients or updates to batch norm; each part then gets its mode back."""
+    modes = [(module, module.training) for module in network.modules()]
+    network.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            if module.training != mode:
+                module.train(mode)
 
 
 def usable_device(name: str | torch.device) -> torch.device:

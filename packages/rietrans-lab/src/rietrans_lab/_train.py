@@ -16,7 +16,8 @@ import rietrans
 from rietrans.plugins import Kind, PluginError
 from rietrans_lab._comparison import Comparison
 from rietrans_lab._geometries import MOST_COORDINATES
-from rietrans_lab._loop import MOST_RATE, Session
+from rietrans_lab._loop import Session
+from rietrans_lab._recipe import MOST_RATE
 from rietrans_lab._report import score_text, show_results
 from rietrans_lab._results import write_results
 from rietrans_lab._run_folder import RunFolder

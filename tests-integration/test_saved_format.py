@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 import rietrans
 import rietrans_lab
 from rietrans import nn
+from rietrans_lab.training import Recipe, Session, train_classifier
+from rietrans_paper._links import Links
 from rietrans_paper._recipes import Experiment
 from rietrans_paper._store import kept
 
@@ -88,3 +90,22 @@ def test_a_finished_run_of_the_papers_tables(tmp_path):
     (cell,) = Experiment("hnn").cells(["disease"], ["mobius"])
     run = kept(results, cell, stored["inputs"], lambda: pytest.fail("it was run again"))
     assert dataclasses.asdict(run).items() >= stored["run"].items()
+
+
+def test_a_finished_run_is_found_from_its_recipe_and_data(public_data):
+    (stored,) = (json.loads(file.read_bytes()) for file in (SAVED / "reproduced").rglob("*.json"))
+    (cell,) = Experiment("hnn").cells(["disease"], ["mobius"])
+    digest = Links(public_data("disease_lp")).digest
+    assert stored["inputs"] == cell.settings | {"seed": 1, "digest": digest}
+
+
+def test_an_unfinished_training(tmp_path, close):
+    """Its first epoch of three is in the checkpoint."""
+    data = load_file(SAVED / "training" / "data.safetensors")
+    path = shutil.copy(SAVED / "training" / "unfinished.checkpoint", tmp_path)
+    network, recipe = nn.MLR(rietrans.Euclidean(3), 2), Recipe(3, 0.2, amsgrad=True, patience=3)
+    samples = data["x"], data["y"]
+    train_classifier(
+        network, *samples, recipe, validation=samples, session=Session(checkpoint=path)
+    )
+    close(network(data["x"]), data["output"])

@@ -6,6 +6,8 @@ import pytest
 import scipy.sparse
 from click.testing import CliRunner
 
+from rietrans_paper import _runner
+
 
 @pytest.fixture
 def data(tmp_path):
@@ -36,6 +38,7 @@ def reproduce(data, tmp_path, monkeypatch):
     main = metadata.entry_points(group="console_scripts")["rietrans"].load()
 
     def run(arguments, *, fails=False, text=False):
+        _runner._task.cache_clear()  # as in a new process
         words = ["reproduce", "--data", str(data), *arguments.split(), *["--json"] * (not text)]
         result = CliRunner().invoke(main, words, catch_exceptions=False)
         assert result.exit_code == fails, result.output

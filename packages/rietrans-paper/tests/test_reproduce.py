@@ -9,6 +9,7 @@ import pytest
 
 from rietrans_paper import _runner
 from rietrans_paper._recipes import EXPERIMENTS, Experiment
+from rietrans_paper._samples import read_samples
 
 HFC = "hnn --dataset disease --method hfc-h --epochs 3"
 
@@ -99,9 +100,23 @@ def test_no_run_is_reused_for_other_settings_or_data(reproduce, data):
     reproduce(f"{HFC} --runs 1 --epochs 2")
     with (data / "disease_lp" / "disease_lp.edges.csv").open("a") as file:
         file.write("0,50\n")
-    _runner._task.cache_clear()  # as in a new process
     reproduce(f"{HFC} --runs 1")
     assert len(stored()) == 3
+
+
+def test_no_run_is_reused_for_the_same_numbers_in_another_shape(reproduce, data):
+    x, y = signals()
+    for channels in (6, 10):
+        own_set(data, x=x.reshape(40, -1, channels).mT, y=y)
+        reproduce("spdnn --dataset radar --method spdnn-lem --runs 1 --epochs 1")
+    assert len(stored()) == 4  # two candidates each
+
+
+def test_a_misspelt_split_is_not_passed_over_in_silence(data):
+    x, y = signals()
+    own_set(data, x=x, y=y, splits=np.arange(40) % 3)
+    with pytest.warns(UserWarning, match="so one is drawn; `splits` is not used"):
+        read_samples(data / "radar")
 
 
 def test_a_damaged_run_is_named_and_left_alone(reproduce):
@@ -142,23 +157,51 @@ def test_a_researcher_adds_a_row_as_the_manual_says(reproduce):
         ("[methods", "mine.toml is not valid TOML"),
         ("[methods.hfc-h]\nmodle.dim = 3", "unknown key in methods.hfc-h: 'modle'"),
         ("methods.hfc-h.model = 3", "model must be a table"),
-        ("methods.mobius.like = 'hfc-h'", "is `like` itself"),
+        ("methods.mobius.like = 'hfc-h'", "give yours a new name"),
+        ("methods.a.like = 'b'\nmethods.b.like = 'a'", "is `like` itself"),
+        ("methods.a.like = 'hfc'", "unknown method 'hfc'"),
         ("model.width = 3", "unexpected keyword argument 'width'"),
         ("data.width = 3", "unexpected keyword argument 'width'"),
         ("training.rate = 3", "unexpected keyword argument 'rate'"),
         ("network = 'absent:Net'", "No module named 'absent'"),
-        ("training.patience = 0", "`patience` of at least 1"),
-        ("training.learning_rate = 'fast'", "training.learning_rate must be a number"),
+        ("training.patience = 0", "patience == 0, must be >= 1"),
+        ("training.learning_rate = 'fast'", "learning_rate must be an instance of float"),
         ("datasets.disease.paper.hfc-h = 'high'", "paper.hfc-h must be a number"),
-        ("training.batch_size = 1e2", "training.batch_size must be a whole number"),
-        ("training.gains = 3", "training.gains must be a table"),
+        ("training.batch_size = 1e2", "batch_size must be an instance of int"),
+        ("training.gains = 3", "gains must be an instance of"),
         ("candidates = 3", "candidates must be a list"),
         ("datasets.disease.path = 3", "path must be a string"),
     ],
 )
 def test_a_bad_recipe_is_explained(reproduce, recipe, message):
     Path("mine.toml").write_text(recipe)
-    assert message in reproduce(f"{HFC} --recipe mine.toml", fails=True)
+    assert message in reproduce("hnn --dataset disease --runs 1 --recipe mine.toml", fails=True)
+
+
+def cell_of(tmp_path, recipe, experiment, dataset, method):
+    (tmp_path / "mine.toml").write_text(recipe)
+    return Experiment(experiment, tmp_path / "mine.toml").cells([dataset], [method])[0]
+
+
+@pytest.mark.parametrize("table", ["", "[datasets.cora]", "[methods.hfc-p]"])
+def test_a_users_key_wins_over_built_in_tables_and_candidates(tmp_path, table):
+    recipe = f"{table}\ntraining.weight_decay = 0.25\nmodel.relu = true\ndata.scale = 7"
+    cell = cell_of(tmp_path, recipe, "hnn", "cora", "hfc-p")
+    assert cell.settings["training"]["weight_decay"] == 0.25
+    assert (cell.settings["model"]["relu"], cell.settings["data"]["scale"]) == (True, 7)
+    assert cell.candidates == [{}, {"model": {"dropout": 0.1}}]
+
+
+def test_a_change_to_a_built_in_method_reaches_only_it_and_the_users_own(tmp_path):
+    recipe = "methods.mobius.model.dim = 3\nmethods.mine.like = 'mobius'"
+    cells = [cell_of(tmp_path, recipe, "hnn", "cora", m) for m in ("mobius", "mine", "hfc-p")]
+    assert [cell.settings["model"].get("dim") for cell in cells] == [3, 3, None]
+
+
+def test_the_papers_figure_does_not_stand_beside_other_data(tmp_path):
+    recipe = "[datasets.cora]\npath = 'airport'\npaper.lfc = 50"
+    figures = [cell_of(tmp_path, recipe, "hnn", "cora", m).paper for m in ("mobius", "lfc")]
+    assert figures == [None, 0.5]
 
 
 def test_a_recipe_may_come_from_notepad(reproduce):
@@ -176,8 +219,10 @@ def test_the_types_of_a_users_arrays_do_not_matter(reproduce, data):
     assert reproduce(arguments) == wanted
 
 
-def test_one_failing_cell_leaves_the_others_their_results(reproduce):
-    Path("mine.toml").write_text("methods.lfc.model.geometry = 'klein'")
+@pytest.mark.parametrize("fault", ["geometry = 'klein'", "layer = 'faulty:layer'"])
+def test_one_failing_cell_leaves_the_others_their_results(reproduce, fault):
+    Path("faulty.py").write_text("def layer(source, target):\n    raise RuntimeError")
+    Path("mine.toml").write_text(f"methods.lfc.model.{fault}")
     error = reproduce(f"--method lfc {HFC} --runs 1 --recipe mine.toml", fails=True)
     assert "disease lfc: " in error
     assert [path.name[:5] for path in stored()] == ["hfc-h"]
@@ -197,10 +242,11 @@ def test_wrong_names_and_missing_data_stop_it_before_any_run(reproduce, argument
     assert not stored()
 
 
-@pytest.mark.parametrize("form", ["signals", "matrices"])
+@pytest.mark.parametrize("form", ["signals", "channels", "matrices"])
 def test_a_users_copy_of_the_papers_set_gets_the_papers_figure(reproduce, data, form):
     x, y = signals(200)
-    own_set(data, x=x if form == "signals" else (x @ x.mT)[:, None], y=np.array(["a", "b"])[y])
+    forms = {"signals": x, "channels": (x @ x.mT)[:, None], "matrices": x @ x.mT}
+    own_set(data, x=forms[form], y=np.array(["a", "b"])[y])
     (row,) = reproduce("spdnn --dataset radar --method spdnn-lem --runs 1 --epochs 5")
     assert row["mean"] > 0.9
     assert row["paper"] == 0.9827
@@ -223,6 +269,9 @@ def test_a_users_copy_of_the_papers_set_gets_the_papers_figure(reproduce, data, 
         ({"x": np.ones((50, 6, 3)), "offsets": np.array([])}, "offsets must rise"),
         ({"x": np.ones((50, 6, 3)), "offsets": np.uint8([0, 60, 50])}, "offsets must rise"),
         ({"y": np.r_[np.ones(39), np.nan]}, "sample 39 has the label NaN"),
+        ({"x": signals()[0][..., :6]}, "not symmetric"),
+        ({"y": np.zeros(40)}, "at least two classes"),
+        ({"split": np.arange(40) < 9}, "split must be 0"),
         ({"y": np.zeros(3)}, "y must be [40], got [3]"),
         ({"split": np.full(40, 3)}, "split must be 0"),
         ({"split": np.full(40, 2)}, "no sample is for training"),

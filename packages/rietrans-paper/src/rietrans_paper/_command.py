@@ -118,10 +118,13 @@ def reproduce(
         try:
             with Console(stderr=True).status(Text(name)) as status:
                 row = run_cell(cell, data, results, runs, epochs, lambda t: status.update(Text(t)))
-        except ValueError as error:  # one cell's fault doesn't cost the others their results
+        except OSError:
+            raise  # a full disk is no fault of the cell
+        except Exception as error:  # one cell's fault doesn't cost the others their results
             if click.get_current_context().find_root().params.get("traceback"):
                 raise
-            failures.append(f"{name}: {error}")
+            kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+            failures.append(f"{name}: {kind}{error}")
             continue
         rows.append(row)
         click.echo(json.dumps(row) if as_json else f"{name}: {row['mean']:.2%}", err=not as_json)

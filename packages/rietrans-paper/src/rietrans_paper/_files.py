@@ -69,8 +69,9 @@ def replacing(path: Path) -> Iterator[io.BufferedWriter]:
 
 
 def digest(*arrays: Array) -> str:
-    """A fingerprint of the arrays' values."""
+    """A fingerprint of the arrays' shapes and values. Stored runs are found by it."""
     total = hashlib.sha256()
     for array in arrays:
+        total.update(f"{array.dtype.str}{list(array.shape)}".encode())
         total.update(np.ascontiguousarray(array).data)
     return total.hexdigest()

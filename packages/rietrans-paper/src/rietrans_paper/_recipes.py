@@ -1,4 +1,4 @@
-"""Turns an experiment's recipe, a TOML file, into the settings of each cell of its table."""
+"""Turns an experiment's recipe and a user's into the settings of each cell of its table."""
 
 import functools
 import tomllib
@@ -6,14 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+
+from rietrans_paper._recipe_file import SETTINGS, RecipeFile, Table, check_settings, expect_known
 
 EXPERIMENTS = ("hnn", "rresnet", "nhgcn", "spdnn", "spdconvnet", "grnn")
-
-Table = dict[str, Any]
-
-_SETTINGS = {"task", "path", "network", "data", "model", "training"}
-_SHARED = _SETTINGS | {"candidates"}
 
 
 @dataclass(frozen=True)
@@ -42,87 +38,55 @@ def merged(*tables: Table) -> Table:
     return functools.reduce(merge, tables, {})
 
 
-def _known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(sorted(known))}")
+def _without(table: Table, other: Table) -> Table:
+    """The keys that `other` doesn't set, at every depth."""
+    both = [k for k, v in table.items() if isinstance(v, dict) and isinstance(other.get(k), dict)]
+    inner = {key: rest for key in both if (rest := _without(table[key], other[key]))}
+    return {key: value for key, value in table.items() if key not in other} | inner
 
 
-def _table(where: str, value: Any, keys: Iterable[str] | None = None) -> Table:
-    _expect(where, value, dict, "a table")
-    _known(f"key in {where}:", value, value if keys is None else keys)
-    return dict(value)
-
-
-def _expect(where: str, value: object, kind: type | tuple[type, ...], noun: str) -> None:
-    if not isinstance(value, kind):
-        raise ValueError(f"in the recipe, {where} must be {noun}, got {value!r}")
-
-
-def _check(settings: Table) -> None:
-    for key in ("task", "path", "network"):
-        _expect(key, settings[key], str, "a string")
-    for key in ("data", "model", "training"):
-        _table(key, settings[key])
-    for key, value in settings["training"].items():
-        if key in ("epochs", "patience", "batch_size"):
-            _expect(f"training.{key}", value, int, "a whole number")
-        elif key == "gains":
-            for name, gain in _table("training.gains", value).items():
-                _expect(f"training.gains.{name}", gain, (int, float), "a number")
-        else:
-            _expect(f"training.{key}", value, (int, float), "a number")
+def _laid_over(under: Table, over: Table) -> Table:
+    """What `over` sets is no longer left to the candidates that it inherits."""
+    left = [_without(candidate, over) for candidate in under["candidates"]]
+    distinct = [candidate for place, candidate in enumerate(left) if candidate not in left[:place]]
+    return merged(under, {"candidates": distinct}, over)
 
 
 class Experiment:
-    """A built-in recipe, with a user's additions laid over it."""
+    """A built-in recipe, with a user's additions laid over each of its cells."""
 
     def __init__(self, name: str, additions: Path | None = None) -> None:
         own = resources.files(__package__) / "recipes" / f"{name}.toml"
-        recipe = tomllib.loads(own.read_text("utf-8"))
-        if additions:
-            try:
-                recipe = merged(recipe, tomllib.loads(additions.read_text("utf-8-sig")))
-            except ValueError as error:
-                raise ValueError(f"{additions} is not valid TOML: {error}") from None
-        self.name = name
-        self._recipe = _table("the top level", recipe, _SHARED | {"datasets", "methods"})
-        self.datasets, self.methods = (_table(key, recipe[key]) for key in ("datasets", "methods"))
-        for key, method in self.methods.items():
-            _table(f"methods.{key}", method, _SHARED | {"like"})
-        for key, dataset in self.datasets.items():
-            _table(f"datasets.{key}", dataset, _SHARED | {"methods", "paper", "optional"})
-            for part in ("methods", "paper"):
-                _table(f"datasets.{key}.{part}", dataset.get(part, {}), self.methods)
-            for method, special in dataset.get("methods", {}).items():
-                _table(f"datasets.{key}.methods.{method}", special, _SHARED)
+        self.name, self._built_in = name, RecipeFile(own.read_text("utf-8"))
+        try:
+            text = additions.read_text("utf-8-sig") if additions else ""
+            self._added = RecipeFile(text, self._built_in.methods)
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise ValueError(f"{additions} is not valid TOML: {error}") from None
+        self.datasets = merged(self._built_in.datasets, self._added.datasets)
+        self.methods = [*self._built_in.methods | self._added.methods]
+        for method in self._built_in.methods:
+            if "like" in self._added.methods.get(method, {}):
+                raise ValueError(
+                    f"in the recipe, the built-in {method!r} can't be `like` another method; give "
+                    "yours a new name"
+                )
 
     def cells(self, datasets: Iterable[str], methods: Iterable[str]) -> list[Cell]:
-        _known("data set", datasets, self.datasets)
-        _known("method", methods, self.methods)
+        expect_known("data set", datasets, self.datasets)
+        expect_known("method", methods, self.methods)
         return [self._cell(dataset, method) for dataset in datasets for method in methods]
 
-    def _lineage(self, method: str) -> list[str]:
-        """The method, after those that it is `like`."""
-        names = [method]
-        while (like := self.methods[names[0]].get("like")) is not None:
-            _known("method", [like], self.methods)
-            if like in names:
-                raise ValueError(f"in the recipe, the method {like!r} is `like` itself")
-            names.insert(0, like)
-        return names
-
     def _cell(self, dataset: str, method: str) -> Cell:
-        own = self.datasets[dataset]
-        layers = [{"path": dataset, "data": {}, "model": {}, "candidates": []}, self._recipe, own]
-        for name in self._lineage(method):
-            layers += [self.methods[name], own.get("methods", {}).get(name, {})]
-        whole, paper = merged(*layers), own.get("paper", {}).get(method)
-        _expect(f"paper.{method}", paper or 0, (int, float), "a number")
-        _expect("candidates", whole["candidates"], list, "a list")
-        candidates = [_table("a candidate", c, _SETTINGS) for c in whole["candidates"]] or [{}]
-        settings = {key: whole[key] for key in sorted(_SETTINGS)}
-        for candidate in candidates:
-            _check(merged(settings, candidate))
-        return Cell(
-            self.name, dataset, method, settings, candidates, paper and round(paper / 100, 6)
-        )
+        start = self._added.lineage(method)[0]
+        expect_known("method", [start], self.methods)
+        blank: Table = {"path": dataset, "data": {}, "model": {}, "candidates": []}
+        built_in = functools.reduce(_laid_over, self._built_in.layers(dataset, start), blank)
+        whole = functools.reduce(_laid_over, self._added.layers(dataset, method), built_in)
+        settings, candidates = {key: whole[key] for key in sorted(SETTINGS)}, whole["candidates"]
+        for candidate in candidates or [{}]:
+            check_settings(merged(settings, candidate))
+        paper = self._added.figure(dataset, method)
+        if paper is None and whole["path"] == built_in["path"]:
+            paper = self._built_in.figure(dataset, method)
+        return Cell(self.name, dataset, method, settings, candidates or [{}], paper)

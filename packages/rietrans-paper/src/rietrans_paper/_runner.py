@@ -15,7 +15,8 @@ from rietrans_lab.training import Recipe, Session
 from rietrans_paper._classes import Classes
 from rietrans_paper._links import Links
 from rietrans_paper._meter import Meter
-from rietrans_paper._recipes import Cell, Table, merged
+from rietrans_paper._recipe_file import Table
+from rietrans_paper._recipes import Cell, merged
 from rietrans_paper._store import Run, kept
 from rietrans_paper._task import Task
 
@@ -39,10 +40,7 @@ def _task(kind: str, path: Path, data: str) -> Task:
 
 def _train(task: Task, settings: Table, seed: int, progress: Callable[[int], object]) -> Run:
     torch.manual_seed(seed)
-    with _blaming("`training`"):
-        recipe = Recipe(**settings["training"], seed=seed)
-    if recipe.epochs < 1 or not recipe.patience:
-        raise ValueError("the recipe's `training` needs `epochs` and `patience` of at least 1")
+    recipe = Recipe(**settings["training"], seed=seed)
     with _blaming("`network` or `model`"):
         model = dict(settings["model"])
         if "layer" in model:

@@ -1,6 +1,7 @@
 """Reads labelled samples, and splits them into training, validation and test."""
 
 import itertools
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,23 +80,30 @@ def _own(path: Path) -> Samples:
     items: list[Tensor] | Tensor
     if "offsets" in a and x.shape[2:] == (3,):
         items = _clips(a)
+    elif "offsets" not in a and x.ndim in (3, 4) and x.shape[-2] == x.shape[-1]:
+        items = _tensor(x if x.ndim == 4 else x[:, None])
     elif "offsets" not in a and x.ndim == 3:
         items = list(_tensor(x).mT)
-    elif "offsets" not in a and x.ndim == 4 and x.shape[2] == x.shape[3]:
-        items = _tensor(x)
     else:
         raise ValueError(
-            "x must be matrices [N, C, n, n], signals [N, channels, time], or with "
+            "x must be matrices [N, (C), n, n], signals [N, channels, time], or with "
             f"`offsets` frames [frames, joints, 3]; got {list(x.shape)}"
         )
-    split = a.get("split", np.full(len(items), TRAINING)).copy()
+    if "split" not in a and (unused := sorted(a.keys() - {"x", "y", "offsets"})):
+        warnings.warn(
+            f"{path.name} has no `split`, so one is drawn; `{unused[0]}` is not used", stacklevel=1
+        )
+    split = a.get("split", np.full(len(items), TRAINING))
     for name, array in (("y", y), ("split", split)):
         if array.shape != (len(items),):
             raise ValueError(f"{name} must be [{len(items)}], got {list(array.shape)}")
     if y.dtype.kind == "f" and np.isnan(y).any():
         raise ValueError(f"sample {np.isnan(y).argmax()} has the label NaN")
-    if not np.isin(split, [TRAINING, VALIDATION, TEST]).all():
+    if len(np.unique(y)) < 2:
+        raise ValueError("y must hold at least two classes")
+    if split.dtype == bool or not np.isin(split, [TRAINING, VALIDATION, TEST]).all():
         raise ValueError("split must be 0 (training), 1 (validation) or 2 (test)")
+    split = split.astype(np.int64)
     if TRAINING not in split:
         raise ValueError("no sample is for training")
     for part, share in ((TEST, 0.5), (VALIDATION, 0.2)):

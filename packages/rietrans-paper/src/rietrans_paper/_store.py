@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rietrans_paper._files import replacing
-from rietrans_paper._recipes import Cell, Table
+from rietrans_paper._recipe_file import Table
+from rietrans_paper._recipes import Cell
 
 
 @dataclasses.dataclass(frozen=True)

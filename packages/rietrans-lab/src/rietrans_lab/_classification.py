@@ -39,6 +39,18 @@ def _logits(network: torch.nn.Module, x: Tensor, largest_label: int) -> Tensor:
     return logits
 
 
+def _sample_weights(class_weights: Tensor, labels: Tensor) -> Tensor:
+    """Each sample's, with the mean 1."""
+    if class_weights.ndim != 1 or len(class_weights) <= labels.max():
+        raise ValueError(
+            f"class_weights must have one entry for each class, got {list(class_weights.shape)}"
+        )
+    weights = class_weights[labels.cpu()]
+    if not (class_weights.isfinite().all() and class_weights.min() >= 0 and weights.any()):
+        raise ValueError("class_weights must be finite, not negative, and above 0 for some sample")
+    return weights / weights.mean()
+
+
 def accuracy(network: torch.nn.Module, x: Tensor, labels: Tensor) -> float:
     """The share of samples whose largest logit is their label's; NaN if any logit is.
 
@@ -70,19 +82,27 @@ def train_classifier(
     """
     session, device = session or Session(), next(network.parameters()).device
     labels = _indices(x, labels)
-    largest = int(labels.max())
-    weights = torch.ones(len(labels)) if class_weights is None else class_weights[labels]
-    weights = weights / weights.mean()
+    largest, weights = int(labels.max()), torch.ones(len(labels))
+    if class_weights is not None:
+        class_weights = torch.as_tensor(class_weights, dtype=torch.float64, device="cpu")
+        weights = _sample_weights(class_weights, labels)
 
     def loss(network: torch.nn.Module, batch: Tensor, _: torch.Generator) -> Tensor:
-        own = session.team.share(batch)
+        own = session._team.share(batch)
+        logits = _logits(network, x[own].to(device), largest)
+        if class_weights is not None and len(class_weights) != logits.shape[-1]:
+            raise ValueError(
+                f"class_weights must have one entry for each class, got {len(class_weights)} for "
+                f"{logits.shape[-1]} logits"
+            )
         each = torch.nn.functional.cross_entropy(
-            _logits(network, x[own].to(device), largest),
-            labels[own].to(device),
-            reduction="none",
-            label_smoothing=label_smoothing,
+            logits, labels[own].to(device), reduction="none", label_smoothing=label_smoothing
         )
         return each @ weights[own].to(each) / len(batch)
 
+    given = {"x": x, "labels": labels, "class_weights": weights}
     validate = functools.partial(accuracy, network, *validation) if validation else None
-    return descend(network, len(labels), loss, validate, recipe, session)
+    if validation:
+        given |= {"validation labels": _indices(*validation), "validation x": validation[0]}
+    smoothing = {"label_smoothing": label_smoothing}
+    return descend(network, len(labels), given | smoothing, loss, validate, recipe, session)

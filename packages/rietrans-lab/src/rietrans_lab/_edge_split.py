@@ -46,6 +46,10 @@ class EdgeSplit:
     pairs are two training edges apart, like siblings, since random ones are too easy.
     """
 
+    training: Tensor
+    validation: Pairs
+    testing: Pairs
+
     def __init__(
         self,
         training: Tensor,
@@ -58,6 +62,8 @@ class EdgeSplit:
     ) -> None:
         parts = [_checked(edges, nodes) for edges in (training, validation, testing)]
         self.training, self._nodes, self._reconstruct = parts[0], nodes, reconstruct
+        if not len(self.training):
+            raise ValueError("there are no edges to train on")
         keys = torch.cat([_keys(edges, nodes).unique() for edges in parts])
         self._taken, counts = keys.unique(return_counts=True)
         if not reconstruct and len(shared := self._taken[counts > 1]):

@@ -68,6 +68,10 @@ class RiemannianClassifier(
         loss_curve_: The mean training loss of each epoch.
     """
 
+    classes_: Array
+    kind_: Kind
+    loss_curve_: list[float]
+
     def __init__(
         self,
         geometry: str = "spd-lem",
@@ -175,7 +179,7 @@ class RiemannianClassifier(
         return Recipe(
             self.epochs or max(_FEWEST_EPOCHS, enough),
             self.learning_rate,
-            self.batch_size,
+            batch_size=self.batch_size,
             weight_decay=self.alpha / count,
             gains=gains,
             amsgrad=True,

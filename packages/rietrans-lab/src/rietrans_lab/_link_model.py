@@ -21,6 +21,10 @@ class LinkModel:
         coordinates: [nodes, manifold.dim]; the points are their `manifold.exp0`.
     """
 
+    manifold: Manifold
+    nodes: list[str]
+    coordinates: Array
+
     def __init__(self, manifold: Manifold, nodes: list[str], coordinates: Array) -> None:
         self.manifold, self.nodes, self.coordinates = manifold, nodes, coordinates
 

@@ -27,11 +27,18 @@ def edge_logits(manifold: Manifold, x: Tensor, y: Tensor) -> Tensor:
 def _logits(encoder: torch.nn.Module, manifold: Manifold, pairs: Tensor) -> Tensor:
     nodes, ends = pairs.to(next(encoder.parameters()).device).unique(return_inverse=True)
     points = encoder(nodes)
+    if points.shape != (wanted := (len(nodes), *manifold.point_shape)):
+        raise ValueError(
+            f"for {len(nodes)} nodes, the encoder must give points {list(wanted)}, got "
+            f"{list(points.shape)}; if it computes all points, return points[nodes]"
+        )
     return edge_logits(manifold, *(points.index_select(0, end) for end in ends.T))
 
 
 def _scores(encoder: torch.nn.Module, manifold: Manifold, pairs: Pairs) -> tuple[float, float]:
     """The area under the ROC curve, and the average precision."""
+    if not all(map(len, pairs)):
+        raise ValueError("a score needs at least one edge and one non-edge")
     parts = torch.cat(pairs).split(PAIRS_AT_ONCE)
     with evaluating(encoder):
         logits = torch.cat([_logits(encoder, manifold, part).cpu() for part in parts])
@@ -87,11 +94,14 @@ def train_links(
 
     def loss(encoder: torch.nn.Module, batch: Tensor, generator: torch.Generator) -> Tensor:
         whole = split.training[batch], split.negatives(len(batch), generator)
-        edges, negatives = map(session.team.share, whole)
+        edges, negatives = map(session._team.share, whole)
         logits = _logits(encoder, manifold, torch.cat([edges, negatives]))
         truth = (torch.arange(len(logits)) < len(edges)).to(logits)
         total = torch.nn.functional.binary_cross_entropy_with_logits(logits, truth, reduction="sum")
         return total / (2 * len(batch))
 
-    validate = functools.partial(_validate, encoder, manifold, split.validation)
-    return descend(encoder, len(split.training), loss, validate, recipe, session)
+    given, validate = {"edges": split.training}, None
+    if len(split.validation.edges):
+        given["validation pairs"] = torch.cat(split.validation)
+        validate = functools.partial(_validate, encoder, manifold, split.validation)
+    return descend(encoder, len(split.training), given, loss, validate, recipe, session)

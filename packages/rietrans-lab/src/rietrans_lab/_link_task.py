@@ -126,7 +126,7 @@ class LinkTask:
         recipe = Recipe(
             settings.epochs or max(_FEWEST_EPOCHS, steps // batches),
             settings.learning_rate or rate,
-            _BATCH,
+            batch_size=_BATCH,
             cosine=features is None,
             patience=max(_FEWEST_EPOCHS, 100 // batches) if self._held_out else None,
             seed=settings.seed,

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rietrans_lab._checkpoint import Checkpoint, History, settings_of
+from rietrans_lab._checkpoint import Checkpoint, History
+from rietrans_lab._fingerprint import Given, fingerprint
 from rietrans_lab._recipe import Recipe
 from rietrans_lab._team import Team
 
@@ -22,7 +23,7 @@ Loss = Callable[[torch.nn.Module, Tensor, torch.Generator], Tensor]
 """From the network, a batch's indices and a generator: this process's part of the mean loss."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Session:
     """The circumstances of training, which don't change its result."""
 
@@ -31,10 +32,10 @@ class Session:
     checkpoint: str | os.PathLike[str] | None = None
     """Where the state is kept. If that file exists, training goes on from it.
 
-    It is refused for another recipe or number of samples, but other values in the data go
-    unnoticed. It restores torch's generator on the CPU, so that dropout goes on as it would have.
+    It is refused for another recipe or loss, and for other data, which is told by 1,024 entries of
+    each tensor. It restores torch's generator on the CPU, so that dropout goes on as it would have.
     """
-    team: Team = field(default_factory=Team)
+    _team: Team = field(default_factory=Team, repr=False)
 
 
 def _optimiser(network: torch.nn.Module, recipe: Recipe) -> torch.optim.Adam:
@@ -66,29 +67,32 @@ def _waited(scores: list[float]) -> int:
 def descend(
     network: torch.nn.Module,
     count: int,
+    given: Given,
     loss: Loss,
     validate: Callable[[], float] | None,
     recipe: Recipe,
     session: Session,
 ) -> History:
     """Train `network` in place on `count` samples, and leave it in evaluation mode."""
-    team, optimiser = session.team, _optimiser(network, recipe)
-    settings = settings_of(recipe, count)
+    team, optimiser = session._team, _optimiser(network, recipe)
+    names = [name for name, _ in network.named_parameters()]
     path = Path(session.checkpoint) if session.checkpoint else None
+    identity = fingerprint(recipe, {"samples": count, **given}) if path else {}
     if recipe.patience and not validate:
         raise ValueError("patience needs validation data, whose score tells when to stop")
     if count < team.size:
         raise ValueError(f"{team.size} processes can't share {count} samples; start fewer")
     history, best = History(), dict[str, Tensor]()
-    if path and (saved := team.leader(lambda: Checkpoint.read(path, settings))):
+    if path and (saved := team.leader(lambda: Checkpoint.read(path, identity))):
         network.load_state_dict(saved.network)
+        torch.set_rng_state(saved.generator)
         if not saved.optimiser:
             network.eval()
             return saved.history
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": saved.optimiser})
+        moments = {names.index(name): state for name, state in saved.optimiser.items()}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         history, best = saved.history, saved.best
-        torch.set_rng_state(saved.generator)
-        del saved
+        del saved, moments
 
     parallel, next_save = team.parallel(network), 0.0
     steps = min(math.ceil(count / (recipe.batch_size or count)), max(1, count // max(2, team.size)))
@@ -124,8 +128,8 @@ def descend(
             if recipe.patience and not _waited(history.validation):
                 best = copy.deepcopy(network.state_dict())
         if path and team.leads and (start := time.monotonic()) >= next_save:
-            state = optimiser.state_dict()["state"]
-            Checkpoint(settings, history, network.state_dict(), best, state).write(path)
+            state = {names[index]: own for index, own in optimiser.state_dict()["state"].items()}
+            Checkpoint(identity, history, network.state_dict(), best, state).write(path)
             next_save = start + max(1, 20 * (time.monotonic() - start))  # at most 5% of the time
         session.progress(epoch + 1, recipe.epochs)
 
@@ -133,5 +137,5 @@ def descend(
         network.load_state_dict(best)
     network.eval().zero_grad()
     if path and team.leads:
-        Checkpoint(settings, history, network.state_dict(), {}, {}).write(path)
+        Checkpoint(identity, history, network.state_dict(), {}, {}).write(path)
     return history

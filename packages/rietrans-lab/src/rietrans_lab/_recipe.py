@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
 
 import numpy as np
@@ -17,6 +17,7 @@ class Recipe:
 
     epochs: int
     learning_rate: float = 1e-2
+    _: KW_ONLY
     batch_size: int | None = None
     """The most samples or edges in a step, which has at least two for batch norm; None is all."""
     weight_decay: float = 0.0

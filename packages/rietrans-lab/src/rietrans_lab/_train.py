@@ -39,9 +39,9 @@ def _session(team: Team, folder: RunFolder | None, name: str) -> Iterator[Sessio
     with Progress(console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(escape(name), total=None)
         yield Session(
-            lambda done, epochs: bar.update(task, completed=done, total=epochs),
-            folder.checkpoint(name) if folder else None,
-            team,
+            progress=lambda done, epochs: bar.update(task, completed=done, total=epochs),
+            checkpoint=folder.checkpoint(name) if folder else None,
+            _team=team,
         )
 
 

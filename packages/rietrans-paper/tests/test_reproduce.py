@@ -170,6 +170,7 @@ def test_a_researcher_adds_a_row_as_the_manual_says(reproduce):
         ("training.batch_size = 1e2", "batch_size must be an instance of int"),
         ("training.gains = 3", "gains must be an instance of"),
         ("candidates = 3", "candidates must be a list"),
+        ("datasets.disease.path = 'mine'", "there is no reader for"),
         ("datasets.disease.path = 3", "path must be a string"),
     ],
 )
@@ -204,6 +205,25 @@ def test_the_papers_figure_does_not_stand_beside_other_data(tmp_path):
     assert figures == [None, 0.5]
 
 
+def test_a_misspelt_name_in_a_recipe_gets_a_note(reproduce):
+    Path("mine.toml").write_text("methods.hfc_h.model.dim = 2\ndatasets.disease_lp.model.dim = 2")
+    notes = reproduce(f"{HFC} --recipe mine.toml --data absent", fails=True)
+    assert "adds the method 'hfc_h', which this run leaves out" in notes
+    assert "adds the data set 'disease_lp'" in notes
+
+
+def test_a_network_that_changes_its_input_spoils_no_other_row(reproduce):
+    Path("erasing.py").write_text(
+        "from rietrans_paper.hyperbolic import HNN\n"
+        "class Net(HNN):\n"
+        "    def forward(self, x):\n"
+        "        return super().forward(x.mul_(0.1))\n"
+    )
+    Path("mine.toml").write_text('[methods.mine]\nlike = "hfc-h"\nnetwork = "erasing:Net"')
+    _, after = reproduce(f"--method mine {HFC} --runs 1 --recipe mine.toml")
+    assert after["scores"] == reproduce(f"{HFC} --runs 1 --results fresh")[0]["scores"]
+
+
 def test_a_recipe_may_come_from_notepad(reproduce):
     Path("mine.toml").write_text("[methods.hfc-h]\nmodel.dim = 2\n", "utf-8-sig", newline="\r\n")
     (row,) = reproduce(f"{HFC} --runs 1 --recipe mine.toml")
@@ -221,7 +241,7 @@ def test_the_types_of_a_users_arrays_do_not_matter(reproduce, data):
 
 @pytest.mark.parametrize("fault", ["geometry = 'klein'", "layer = 'faulty:layer'"])
 def test_one_failing_cell_leaves_the_others_their_results(reproduce, fault):
-    Path("faulty.py").write_text("def layer(source, target):\n    raise RuntimeError")
+    Path("faulty.py").write_text("def layer(source, target):\n    open('absent')")
     Path("mine.toml").write_text(f"methods.lfc.model.{fault}")
     error = reproduce(f"--method lfc {HFC} --runs 1 --recipe mine.toml", fails=True)
     assert "disease lfc: " in error

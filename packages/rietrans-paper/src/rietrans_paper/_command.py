@@ -12,7 +12,7 @@ from rich.text import Text
 
 from rietrans_paper._download import download as fetch
 from rietrans_paper._files import SOURCES
-from rietrans_paper._graphs import READERS
+from rietrans_paper._graphs import READERS, reader
 from rietrans_paper._recipes import EXPERIMENTS, Cell, Experiment
 from rietrans_paper._runner import run_cell
 
@@ -33,7 +33,9 @@ def _cells(
     ]
 
 
-def _expect_data(folder: Path) -> None:
+def _expect_data(folder: Path, task: str) -> None:
+    if task == "links":
+        reader(folder)
     if folder.is_dir():
         return
     if folder.name in READERS:
@@ -104,11 +106,14 @@ def reproduce(
     as_json: bool,
 ) -> None:
     """Rerun one of the paper's tables. An interrupted one goes on where it stopped."""
-    cells = _cells(Experiment(experiment, recipe), data, [*datasets], [*methods])
-    for folder in dict.fromkeys(data / cell.settings["path"] for cell in cells):
+    table = Experiment(experiment, recipe)
+    cells = _cells(table, data, [*datasets], [*methods])
+    for addition in table.unused_additions(cells):  # it may be a built-in name, misspelt
+        click.echo(f"Note: the recipe adds {addition}, which this run leaves out", err=True)
+    for folder, task in {data / c.settings["path"]: c.settings["task"] for c in cells}.items():
         if download:
             fetch(folder, mirror)
-        _expect_data(folder)
+        _expect_data(folder, task)
     if recipe:
         sys.path.append(str(recipe.resolve().parent))  # for the modules that it names
 
@@ -118,8 +123,6 @@ def reproduce(
         try:
             with Console(stderr=True).status(Text(name)) as status:
                 row = run_cell(cell, data, results, runs, epochs, lambda t: status.update(Text(t)))
-        except OSError:
-            raise  # a full disk is no fault of the cell
         except Exception as error:  # one cell's fault doesn't cost the others their results
             if click.get_current_context().find_root().params.get("traceback"):
                 raise

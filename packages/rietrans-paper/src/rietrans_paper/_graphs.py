@@ -69,10 +69,18 @@ READERS: dict[str, Callable[[Path], Graph]] = {
 }
 
 
-def read_graph(folder: Path) -> Graph:
+def reader(folder: Path) -> Callable[[Path], Graph]:
     if folder.name not in READERS:
-        raise ValueError(f"there is no reader for {folder}; the graphs are {', '.join(READERS)}")
+        raise ValueError(
+            f"there is no reader for {folder}; the graphs are {', '.join(READERS)}. "
+            "`rietrans train` takes one of your own"
+        )
+    return READERS[folder.name]
+
+
+def read_graph(folder: Path) -> Graph:
+    read = reader(folder)
     try:
-        return READERS[folder.name](folder)
+        return read(folder)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot read the graph in {folder}: {error}") from None

@@ -77,6 +77,20 @@ class Experiment:
         expect_known("method", methods, self.methods)
         return [self._cell(dataset, method) for dataset in datasets for method in methods]
 
+    def unused_additions(self, cells: list[Cell]) -> list[str]:
+        """The new methods and data sets of the user's recipe that none of the cells draws on."""
+        methods = {name for cell in cells for name in self._added.lineage(cell.method)}
+        datasets = {cell.dataset for cell in cells}
+        return [
+            f"the {noun} {name!r}"
+            for noun, added, known in (
+                ("method", self._added.methods, {*self._built_in.methods, *methods}),
+                ("data set", self._added.datasets, {*self._built_in.datasets, *datasets}),
+            )
+            for name in added
+            if name not in known
+        ]
+
     def _cell(self, dataset: str, method: str) -> Cell:
         start = self._added.lineage(method)[0]
         expect_known("method", [start], self.methods)

@@ -1,6 +1,7 @@
 """Tunes, trains and summarises one cell of a table."""
 
 import contextlib
+import copy
 import functools
 import json
 import pkgutil
@@ -39,6 +40,7 @@ def _task(kind: str, path: Path, data: str) -> Task:
 
 
 def _train(task: Task, settings: Table, seed: int, progress: Callable[[int], object]) -> Run:
+    task = copy.deepcopy(task)  # it is cached, and a user's network may change its input in place
     torch.manual_seed(seed)
     recipe = Recipe(**settings["training"], seed=seed)
     with _blaming("`network` or `model`"):
@@ -53,7 +55,7 @@ def _train(task: Task, settings: Table, seed: int, progress: Callable[[int], obj
         progress(done)
 
     with meter.watching():
-        history, test = task.train(network, recipe, Session(after_epoch))
+        history, test = task.train(network, recipe, Session(progress=after_epoch))
     parameters = sum(parameter.numel() for parameter in network.parameters())
     size = parameters, len(history.validation)
     return Run(

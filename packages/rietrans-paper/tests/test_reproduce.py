@@ -176,18 +176,18 @@ def test_a_researcher_adds_a_row_as_the_manual_says(reproduce):
 )
 def test_a_bad_recipe_is_explained(reproduce, recipe, message):
     Path("mine.toml").write_text(recipe)
-    assert message in reproduce("hnn --dataset disease --runs 1 --recipe mine.toml", fails=True)
+    assert message in reproduce("hnn --dataset disease --epochs 3 --recipe mine.toml", fails=True)
 
 
-def cell_of(tmp_path, recipe, experiment, dataset, method):
+def cora_cell(tmp_path, recipe, method):
     (tmp_path / "mine.toml").write_text(recipe)
-    return Experiment(experiment, tmp_path / "mine.toml").cells([dataset], [method])[0]
+    return Experiment("hnn", tmp_path / "mine.toml").cells(["cora"], [method])[0]
 
 
 @pytest.mark.parametrize("table", ["", "[datasets.cora]", "[methods.hfc-p]"])
 def test_a_users_key_wins_over_built_in_tables_and_candidates(tmp_path, table):
     recipe = f"{table}\ntraining.weight_decay = 0.25\nmodel.relu = true\ndata.scale = 7"
-    cell = cell_of(tmp_path, recipe, "hnn", "cora", "hfc-p")
+    cell = cora_cell(tmp_path, recipe, "hfc-p")
     assert cell.settings["training"]["weight_decay"] == 0.25
     assert (cell.settings["model"]["relu"], cell.settings["data"]["scale"]) == (True, 7)
     assert cell.candidates == [{}, {"model": {"dropout": 0.1}}]
@@ -195,13 +195,13 @@ def test_a_users_key_wins_over_built_in_tables_and_candidates(tmp_path, table):
 
 def test_a_change_to_a_built_in_method_reaches_only_it_and_the_users_own(tmp_path):
     recipe = "methods.mobius.model.dim = 3\nmethods.mine.like = 'mobius'"
-    cells = [cell_of(tmp_path, recipe, "hnn", "cora", m) for m in ("mobius", "mine", "hfc-p")]
+    cells = [cora_cell(tmp_path, recipe, m) for m in ("mobius", "mine", "hfc-p")]
     assert [cell.settings["model"].get("dim") for cell in cells] == [3, 3, None]
 
 
 def test_the_papers_figure_does_not_stand_beside_other_data(tmp_path):
     recipe = "[datasets.cora]\npath = 'airport'\npaper.lfc = 50"
-    figures = [cell_of(tmp_path, recipe, "hnn", "cora", m).paper for m in ("mobius", "lfc")]
+    figures = [cora_cell(tmp_path, recipe, m).paper for m in ("mobius", "lfc")]
     assert figures == [None, 0.5]
 
 

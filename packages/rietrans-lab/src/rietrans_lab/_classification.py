@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
+from rietrans_lab._fingerprint import Given
 from rietrans_lab._loop import History, Session, descend
 from rietrans_lab._recipe import Recipe
 from rietrans_lab._runtime import evaluating
@@ -100,9 +101,14 @@ def train_classifier(
         )
         return each @ weights[own].to(each) / len(batch)
 
-    given = {"x": x, "labels": labels, "class_weights": weights}
-    validate = functools.partial(accuracy, network, *validation) if validation else None
+    given: Given = {
+        "x": x,
+        "labels": labels,
+        "class_weights": weights,
+        "label_smoothing": label_smoothing,
+    }
+    validate = None
     if validation:
         given |= {"validation labels": _indices(*validation), "validation x": validation[0]}
-    smoothing = {"label_smoothing": label_smoothing}
-    return descend(network, len(labels), given | smoothing, loss, validate, recipe, session)
+        validate = functools.partial(accuracy, network, *validation)
+    return descend(network, len(labels), given, loss, validate, recipe, session)

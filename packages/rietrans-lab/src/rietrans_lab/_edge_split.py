@@ -37,6 +37,12 @@ def _keys(pairs: Tensor, nodes: int) -> Tensor:
     return pairs.amin(1) * nodes + pairs.amax(1)
 
 
+def distinct(pairs: Tensor, nodes: int) -> Tensor:
+    """Each edge once, with the smaller node first, sorted, and without loops."""
+    keys = _keys(pairs[pairs[:, 0] != pairs[:, 1]], nodes).unique()
+    return torch.stack([keys // nodes, keys % nodes], 1)
+
+
 class EdgeSplit:
     """A graph's edges in three parts, and non-edges to score the last two against.
 
@@ -129,9 +135,7 @@ def split_edges(edges: Tensor, nodes: int, seed: int = 0) -> EdgeSplit:
 
     Direction, repeats and loops are ignored.
     """
-    edges = _checked(edges, nodes)
-    keys = _keys(edges[edges[:, 0] != edges[:, 1]], nodes).unique()
-    edges = torch.stack([keys // nodes, keys % nodes], 1)
+    edges = distinct(_checked(edges, nodes), nodes)
     counts = [len(edges) // 20, len(edges) // 10]
     *held_out, training = shuffled(edges, seed).split([*counts, len(edges) - sum(counts)])
     return EdgeSplit(training, held_out[0], held_out[1], nodes, seed)

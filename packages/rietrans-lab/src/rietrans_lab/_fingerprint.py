@@ -1,6 +1,5 @@
 """Tells one training from another, so that a checkpoint is taken up only by its own."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from rietrans_lab._recipe import Recipe
 
-Given = Mapping[str, Tensor | float | None]
+Given = dict[str, Tensor | float | None]
 """A task's data and the options of its loss, by name."""
 
 _ENTRIES = 1024

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rietrans_lab._arrays import read_matrix
 from rietrans_lab._edge_list import EdgeList, read_edge_list
+from rietrans_lab._edge_split import distinct
 from rietrans_lab._samples import Array
 from rietrans_lab._table import Note, note_lookalikes, read_node_table
 
@@ -24,12 +25,6 @@ class Graph(NamedTuple):
     edges: Tensor
     """Distinct and undirected, [E, 2], sorted, with the smaller node first and without loops."""
     features: Tensor | None
-
-
-def _distinct(pairs: Array, nodes: int) -> Tensor:
-    low, high = pairs.min(1), pairs.max(1)
-    keys = np.unique((low * nodes + high)[low != high])
-    return torch.tensor(np.stack(np.divmod(keys, nodes), 1))
 
 
 def _row_numbers(path: Path, listed: EdgeList, rows: int) -> Array:
@@ -74,7 +69,7 @@ def read_graph(path: Path, features: Path | None, header: bool | None, note: Not
         nodes, numbers = [listed.names[node] for node in order], np.argsort(order)
         if features:
             matrix = read_node_table(features, nodes, note)
-    edges = _distinct(numbers[listed.pairs], len(nodes))
+    edges = distinct(torch.from_numpy(numbers[listed.pairs]), len(nodes))
     return Graph(nodes, edges, None if matrix is None else torch.tensor(matrix.astype(float)))
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rietrans import Manifold
 from rietrans_lab._edge_split import EdgeSplit, Pairs
+from rietrans_lab._fingerprint import Given
 from rietrans_lab._loop import History, Session, descend
 from rietrans_lab._recipe import Recipe
 from rietrans_lab._runtime import evaluating
@@ -100,7 +101,8 @@ def train_links(
         total = torch.nn.functional.binary_cross_entropy_with_logits(logits, truth, reduction="sum")
         return total / (2 * len(batch))
 
-    given, validate = {"edges": split.training}, None
+    given: Given = {"edges": split.training}
+    validate = None
     if len(split.validation.edges):
         given["validation pairs"] = torch.cat(split.validation)
         validate = functools.partial(_validate, encoder, manifold, split.validation)

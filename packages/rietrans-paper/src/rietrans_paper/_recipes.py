@@ -26,22 +26,23 @@ class Cell:
     """The paper's figure as a fraction, if it has one for this data."""
 
 
+def _nested(table: Table, other: Table) -> list[str]:
+    """The keys under which both hold a table."""
+    return [k for k, v in table.items() if isinstance(v, dict) and isinstance(other.get(k), dict)]
+
+
 def merged(*tables: Table) -> Table:
     """Later tables override earlier ones, key by key and at every depth."""
 
     def merge(under: Table, over: Table) -> Table:
-        both = [
-            k for k, v in over.items() if isinstance(v, dict) and isinstance(under.get(k), dict)
-        ]
-        return under | over | {key: merge(under[key], over[key]) for key in both}
+        return under | over | {key: merge(under[key], over[key]) for key in _nested(over, under)}
 
     return functools.reduce(merge, tables, {})
 
 
 def _without(table: Table, other: Table) -> Table:
     """The keys that `other` doesn't set, at every depth."""
-    both = [k for k, v in table.items() if isinstance(v, dict) and isinstance(other.get(k), dict)]
-    inner = {key: rest for key in both if (rest := _without(table[key], other[key]))}
+    inner = {k: rest for k in _nested(table, other) if (rest := _without(table[k], other[k]))}
     return {key: value for key, value in table.items() if key not in other} | inner
 
 

@@ -88,8 +88,9 @@ def test_a_finished_run_of_the_papers_tables(tmp_path):
     results = shutil.copytree(SAVED / "reproduced", tmp_path / "results")
     (stored,) = (json.loads(file.read_bytes()) for file in results.rglob("*.json"))
     (cell,) = Experiment("hnn").cells(["disease"], ["mobius"])
-    run = kept(results, cell, stored["inputs"], lambda: pytest.fail("it was run again"))
+    run = kept(results, cell, stored["inputs"], {}, lambda: pytest.fail("it was run again"))
     assert dataclasses.asdict(run).items() >= stored["run"].items()
+    assert run.code_unknown
 
 
 def test_a_finished_run_is_found_from_its_recipe_and_data(public_data):

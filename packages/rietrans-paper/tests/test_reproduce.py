@@ -10,7 +10,7 @@ import torch
 
 from rietrans_lab.training import History
 from rietrans_paper._data.samples import read_samples
-from rietrans_paper._reproduce import command, runner
+from rietrans_paper._reproduce import command, runner, store
 from rietrans_paper._reproduce.recipes import EXPERIMENTS, Experiment
 from rietrans_paper._tasks import classes, links
 
@@ -180,6 +180,46 @@ def test_time_before_channels_is_pointed_out(data):
     own_set(data, x=x.swapaxes(1, 2), y=y)
     with pytest.warns(UserWarning, match=r"50 channels of 6 .*\[N, time, channels\]"):
         read_samples(data / "radar")
+
+
+@pytest.mark.parametrize("edited", ["edited_layers", "edited_options"])
+def test_no_run_is_reused_after_the_network_or_what_it_imports_was_edited(reproduce, edited):
+    Path("edited_options.py").write_text("BIAS = True\n")
+    Path("edited_layers.py").write_text(
+        "import rietrans\n"
+        "BIAS = True\n"
+        "def layer(source, target):\n"
+        "    import edited_options\n"
+        "    return rietrans.nn.Linear(source, target, bias=BIAS and edited_options.BIAS)\n"
+    )
+    Path("mine.toml").write_text('methods.hfc-h.model.layer = "edited_layers:layer"')
+
+    def parameters():
+        (row,) = reproduce(f"{HFC} --runs 1 --recipe mine.toml")
+        for name in ("edited_layers", "edited_options"):
+            sys.modules.pop(name, None)
+        assert not row["code_unknown"]
+        return row["parameters"]
+
+    first, before = parameters(), stored()
+    assert (parameters(), stored()) == (first, before)
+    path = Path(f"{edited}.py")
+    path.write_text(path.read_text().replace("True", "False"))
+    assert parameters() == first - 32
+    assert stored().items() > before.items()
+
+
+def test_a_run_without_a_record_of_its_code_is_kept_and_marked(reproduce):
+    (row,) = reproduce(f"{HFC} --runs 1")
+    ((path, text),) = stored().items()
+    content = json.loads(text)
+    del content["code"], content["run"]["code_unknown"]
+    path.unlink()
+    path.with_name(f"hfc-h-{store._key(content['inputs'])}.json").write_text(json.dumps(content))
+    before = stored()
+    assert reproduce(f"{HFC} --runs 1") == [row | {"code_unknown": True}]
+    assert "without a record of its code" in reproduce(f"{HFC} --runs 1", text=True)
+    assert stored() == before
 
 
 def test_a_damaged_run_is_named_and_left_alone(reproduce):

@@ -16,6 +16,7 @@ from rietrans_paper._data.files import SOURCES
 from rietrans_paper._data.graphs import READERS, reader
 from rietrans_paper._data.rotors import SIMULATED
 from rietrans_paper._data.samples import holds_echoes
+from rietrans_paper._reproduce.code import code_of
 from rietrans_paper._reproduce.download import download as fetch
 from rietrans_paper._reproduce.recipes import EXPERIMENTS, Cell, Experiment
 from rietrans_paper._reproduce.runner import run_cell
@@ -84,7 +85,7 @@ def _table(rows: list[dict[str, Any]]) -> Table:
             f"{100 * r['mean']:.2f}" + (f" ± {100 * r['std']:.2f}" if r["runs"] > 1 else ""),
             "" if r["paper"] is None else f"{100 * r['paper']:.2f}",
             f"{r['parameters']:,}",
-            f"{r['runs']}{'*' * r['cut_short']}",
+            f"{r['runs']}{'*' * r['cut_short']}{'?' * r['code_unknown']}",
             f"{1000 * r['seconds_per_epoch']:,.0f}",
             f"{r['peak_mib']:,.0f}",
         )
@@ -97,6 +98,8 @@ def _show(rows: list[dict[str, Any]]) -> None:
     Console(width=1000).print(_table(rows))
     if any(row["cut_short"] for row in rows):
         click.echo("* A run reached the limit on epochs.")
+    if any(row["code_unknown"] for row in rows):
+        click.echo("? A run was kept without a record of its code.")
 
 
 @click.command()
@@ -145,12 +148,12 @@ def reproduce(
         sys.path.append(str(recipe.resolve().parent))  # for the modules that it names
 
     rows, failures = [], []
-    for cell in cells:
+    for cell, code in [(cell, code_of(cell)) for cell in cells]:
         name = f"{cell.dataset} {cell.method}"
         try:
             with Console(stderr=True).status(Text(name)) as status:
                 row = run_cell(
-                    cell, data, results, runs, epochs, lambda t: status.update(Text(t)), place
+                    cell, code, data, results, runs, epochs, lambda t: status.update(Text(t)), place
                 )
         except Exception as error:  # one cell's fault doesn't cost the others their results
             if click.get_current_context().find_root().params.get("traceback"):
@@ -159,6 +162,12 @@ def reproduce(
             failures.append(f"{name}: {kind}{error}")
             continue
         rows.append(row)
+        if row["code_unknown"]:
+            click.echo(
+                f"Note: {name} uses runs that were kept without a record of their code; to run "
+                f"them again, delete its files in {results / cell.experiment / cell.dataset}",
+                err=True,
+            )
         click.echo(json.dumps(row) if as_json else f"{name}: {row['mean']:.2%}", err=not as_json)
     if rows and not as_json:
         _show(rows)

@@ -70,6 +70,7 @@ def _train(
 
 def run_cell(
     cell: Cell,
+    code: dict[str, str],
     data: Path,
     results: Path,
     runs: int,
@@ -90,11 +91,13 @@ def run_cell(
             results,
             cell,
             settings | place | {"seed": seed, "digest": task.digest},
+            code,
             lambda: _train(task, settings, seed, lambda done: progress(f"{label} {done}"), device),
         )
 
     trials = range(min(cell.trials, runs))
-    chosen = max(cell.candidates, key=lambda c: sum(run(c, seed).validation for seed in trials))
+    tried = [(c, [run(c, seed) for seed in trials]) for c in cell.candidates]
+    chosen, _ = max(tried, key=lambda each: sum(r.validation for r in each[1]))
     done = [run(chosen, seed) for seed in range(runs)]
     scores = [r.test for r in done]
     allowed = merged(cell.settings, chosen, limit)["training"]["epochs"]
@@ -112,6 +115,7 @@ def run_cell(
         "chosen": chosen,
         "epochs": [r.epochs for r in done],
         "cut_short": any(r.epochs == allowed for r in done),
+        "code_unknown": any(r.code_unknown for r in sum((rs for _, rs in tried), done)),
         "seconds_per_epoch": statistics.median(r.seconds_per_epoch for r in done),
         "cpu_seconds_per_epoch": statistics.median(r.cpu_seconds_per_epoch for r in done),
         "peak_mib": max(r.peak_mib for r in done),

@@ -19,19 +19,36 @@ class Run:
     seconds_per_epoch: float
     cpu_seconds_per_epoch: float
     peak_mib: float
+    code_unknown: bool = False
+    """Whether it was stored without a record of its code."""
 
 
-def kept(folder: Path, cell: Cell, inputs: Table, compute: Callable[[], Run]) -> Run:
-    """The stored run with exactly these `inputs`, or else a new one, which is stored."""
-    key = digest([json.dumps(inputs, sort_keys=True)])[:16]
-    path = folder / cell.experiment / cell.dataset / f"{cell.method}-{key}.json"
+def kept(
+    folder: Path, cell: Cell, inputs: Table, code: dict[str, str], compute: Callable[[], Run]
+) -> Run:
+    """The stored run with exactly these `inputs` and this `code`, or else a new one, stored."""
+    path, without_code = (
+        folder / cell.experiment / cell.dataset / f"{cell.method}-{_key(content)}.json"
+        for content in (inputs | {"code": code}, inputs)
+    )
     if path.exists():
-        try:
-            return Run(**json.loads(path.read_bytes())["run"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{path} is damaged ({error}); delete it to run it again") from None
+        return _read(path)
+    if without_code.exists():
+        return dataclasses.replace(_read(without_code), code_unknown=True)
     path.parent.mkdir(parents=True, exist_ok=True)  # first, so that a bad folder costs no run
     run = compute()
     with atomic_write(path) as file:
-        file.write(json.dumps({"inputs": inputs, "run": vars(run)}, indent=2).encode())
+        content = {"inputs": inputs, "code": code, "run": vars(run)}
+        file.write(json.dumps(content, indent=2).encode())
     return run
+
+
+def _key(content: Table) -> str:
+    return digest([json.dumps(content, sort_keys=True)])[:16]
+
+
+def _read(path: Path) -> Run:
+    try:
+        return Run(**json.loads(path.read_bytes())["run"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error}); delete it to run it again") from None

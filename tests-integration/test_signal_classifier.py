@@ -157,13 +157,28 @@ def npz(tmp_path):
     return tmp_path / "trials.npz"
 
 
-def test_the_default_comparison_shows_the_filters_but_saves_as_before(npz, tmp_path, monkeypatch):
+@pytest.mark.parametrize("options", [[], ["--geometry=all"], ["--geometry=spd-lem", "--filters"]])
+def test_filters_are_saved_when_they_win(npz, tmp_path, monkeypatch, options):
     monkeypatch.setattr("rietrans.manifolds", lambda: ["euclidean", "spd-lem"])
-    shown = run("train", npz, "--epochs", 5, "--out", tmp_path / "run").stdout
-    assert "Best on validation data: spd-lem+filters\nOnly --filters saves that model" in shown
-    assert isinstance(load(tmp_path / "run"), RiemannianClassifier)
-    assert json.loads((tmp_path / "run" / "model.json").read_text())["format_version"] == 1
-    assert "filters" not in run("train", npz, "--epochs", 1, "--geometry", "all").stdout
+    shown = run("train", npz, "--epochs", 5, *options, "--out", tmp_path / "run").stdout
+    assert shown.endswith("Best on validation data: spd-lem+filters\n")
+    x, y = flicker(60, 64, seed=1)
+    assert load(tmp_path / "run").score(x, np.array(["slow", "fast"])[y]) > 0.9
+
+
+def test_filters_that_lose_are_saved_only_as_the_one_row(npz, tmp_path, monkeypatch):
+    def always_slow(self, x, domains=None):
+        return np.full(len(x), "slow")
+
+    monkeypatch.setattr(SignalClassifier, "predict", always_slow)
+    x, y = flicker(60, 64)
+    np.savez(npz, x=x * (1 + 3 * y)[:, None, None], y=np.array(["slow", "fast"])[y])
+    for options, saved in (
+        (["--geometry=spd-lem", "--filters"], RiemannianClassifier),
+        (["--geometry=spd-lem+filters"], SignalClassifier),
+    ):
+        run("train", npz, "--epochs=3", *options, "--out", tmp_path / "run", "--overwrite")
+        assert isinstance(load(tmp_path / "run"), saved)
 
 
 @pytest.mark.parametrize("domains", [[], ["--domains", "day"]])

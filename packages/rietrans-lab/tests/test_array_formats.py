@@ -233,7 +233,6 @@ def test_epochs_bring_channels_rate_and_metadata(signals, tmp_path, train, comma
     assert "'bad', 'STI'" in notes
 
     train(path, "--epochs=1", "--out", run)
-    assert json.loads((run / "model.json").read_text())["format_version"] == 1
     wanted = rietrans_lab.load(run).predict_proba(x)
     write_fif(other := tmp_path / "b-epo.fif", x[:, ::-1], CLASSES[y], names[::-1], bads=["Cz"])
     np.testing.assert_allclose(probabilities(command("predict", run, other, "--json")), wanted)

@@ -51,7 +51,6 @@ def test_from_edges_and_a_table_to_predictions(nodes, edges, train, command):
     result = train(*GIVEN, "--out=run")
     assert result["metric"] == "accuracy"
     assert result["test"] > 0.95
-    assert json.loads(Path("run/model.json").read_text("utf-8"))["format_version"] == 2
     model = rietrans_lab.load("run")
     right = model.predict(nodes, edges) == nodes["class"]
     assert result["test"] == right[60:120].mean()

@@ -58,7 +58,6 @@ def test_a_saved_model_knows_its_units_and_dead_channels(signals, tmp_path, trai
     zeros = x * np.array([1, 1, 1, 0])[:, None]
     assert np.array_equal(model.predict_proba(x), model.predict_proba(zeros))
     assert model._fitted.dead.tolist() == [[False, False, False, True]]
-    assert '"format_version": 2' in (tmp_path / "run" / "model.json").read_text()
     with pytest.warns(UserWarning, match=r"about 1e\+06 times"):
         model.predict(1e6 * x)
 

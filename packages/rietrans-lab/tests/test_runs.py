@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 
 import numpy as np
@@ -251,8 +252,57 @@ def test_a_failed_write_names_its_path(run, npz, tmp_path, refusal, monkeypatch)
     assert not list(tmp_path.rglob("*.part"))
 
 
+def test_no_changed_digit_of_a_description_passes(run):
+    path = run / "model.json"
+    whole = path.read_text()
+    assert json.loads(whole)["format_version"] == 3
+    for found in re.finditer(r"(?<![\d.])\d", whole):
+        path.write_text(f"{whole[: found.start()]}{int(found[0]) ^ 1}{whole[found.end() :]}")
+        with pytest.raises(ValueError, match=r"model\.json is damaged"):
+            rietrans_lab.load(run)
+    path.write_text(json.dumps(json.loads(whole), indent=8), "utf-8-sig", newline="\r\n")
+    assert rietrans_lab.load(run).classes_.tolist() == ["feet", "left", "right"]
+
+
+@pytest.mark.parametrize("flag", ["--overwrite", "--resume"])
+@pytest.mark.parametrize("role", ["path", "link", "test", "features"])
+@pytest.mark.parametrize("name", ["embedding.csv", "predictions.csv", "unfinished/embedding.csv"])
+def test_no_input_is_replaced_or_removed(tmp_path, monkeypatch, refusal, name, role, flag):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    for file, start in (path, 0), (tmp_path / "other.csv", 1):
+        file.write_text(
+            "n,a,y\n" + "".join(f"n{i},{start + i * 7 % 30}.5,{i % 2}\n" for i in range(30))
+        )
+    (tmp_path / "link.csv").symlink_to(path)
+    np.savetxt("edges.csv", [(i, (i + 1) % 30) for i in range(30)], "n%d", ",")
+    arguments = {
+        "path": [name],
+        "link": ["link.csv"],
+        "test": ["other.csv", "--test", name],
+        "features": ["edges.csv", "--features", name],
+    }
+    before = path.read_bytes()
+    assert "is read, and has the name" in refusal(
+        "train", *arguments[role], "--label=y", "--out=.", flag
+    )
+    assert path.read_bytes() == before
+
+
+def test_overwriting_removes_only_what_the_earlier_run_wrote(npz, tmp_path, train):
+    np.savetxt(tmp_path / "edges.csv", [(a, a + 2) for a in range(40)], "%d")
+    options = "--epochs=1", "--overwrite", "--out", (run := tmp_path / "run")
+    train(tmp_path / "edges.csv", *options)
+    (run / "predictions.csv").write_text("mine")
+    train(npz, *options)
+    assert not (run / "embedding.csv").exists()
+    assert (run / "predictions.csv").read_text() == "mine"
+
+
 def edit(run, **changes):
-    description = json.loads((run / "model.json").read_text())
+    """As format 2, which has no checksum."""
+    description = json.loads((run / "model.json").read_text()) | {"format_version": 2}
+    del description["checksum"]
     (run / "model.json").write_text(json.dumps(description | changes))
 
 
@@ -268,7 +318,7 @@ def cut(path):
         (lambda run: (run / "model.json").unlink(), "holds no model.json"),
         (lambda run: (run / "model.safetensors").unlink(), "holds no model.safetensors"),
         (lambda run: (run / "model.json").write_text("{}"), "was not written by"),
-        (lambda run: edit(run, format_version=3), "format version 3"),
+        (lambda run: edit(run, format_version=4), "format version 4"),
         (lambda run: edit(run, shape=[1, 5, 5]), "does not describe its model"),
         (
             lambda run: edit(run, hidden={"name": "os.system", "sizes": ["ls"], "options": {}}),

@@ -6,7 +6,7 @@ It is internal to RieTrans's packages, which are released together and pin each 
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,6 +39,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def first_among(paths: Iterable[Path], others: Sequence[Path]) -> Path | None:
+    """The first that is one of the others, under any name or link."""
+    existing = [other for other in others if other.exists()]
+    return next((p for p in paths if p.exists() and any(map(p.samefile, existing))), None)
 
 
 def digest(parts: Iterable[str | bytes | NDArray[Any]]) -> str:

@@ -31,12 +31,10 @@ class Comparison:
 
     @property
     def best(self) -> str | None:
-        """The one to save: the first with the best validation score, of the kind asked for."""
-        scores = {name: r["validation"] for name, r in self.results.items()}
-        asked = {
-            k: v for k, v in scores.items() if k.endswith(WITH_FILTERS) == self.settings.filters
-        }
-        return self.task.metric.best(asked) if asked else None
+        """The one to save, by validation. Of equals the first, or filters that were asked for."""
+        asked = [name for name in self.results if self.settings.filters and WITH_FILTERS in name]
+        scores = {name: self.results[name]["validation"] for name in (*asked, *self.results)}
+        return self.task.metric.best(scores) if scores else None
 
     def add(self, geometry: str) -> dict[str, Any]:
         start, folds, trials = time.perf_counter(), self.settings.folds, []

@@ -13,6 +13,7 @@ from rietrans_lab._cli.reading import FILE, reading_options, take_source
 from rietrans_lab._io.csv_output import csv_text, record_rows, write_csv
 from rietrans_lab._io.run_files import RESULTS
 from rietrans_lab._models.saved import load
+from rietrans_lab.files import first_among
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
 
@@ -58,8 +59,7 @@ def predict(
         raise click.UsageError("--out writes CSV; use it or --json, not both")
     if out and out.exists() and not out.is_file():
         raise ValueError(f"{out} is not an ordinary file; leave out --out to print the rows")
-    inputs = Path(path), source.features or Path(path), *(folder / name for name in RESULTS)
-    if out and out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
+    if out and first_among([out], [*source.files(), *(folder / name for name in RESULTS)]):
         raise ValueError(f"{out} is the input or part of the run; choose another name for --out")
     if out and out.exists() and not overwrite:
         raise ValueError(f"{out} exists; choose another name, or replace it with --overwrite")

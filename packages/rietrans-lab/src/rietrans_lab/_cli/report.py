@@ -13,7 +13,7 @@ from rietrans_lab._cli.comparison import Comparison
 from rietrans_lab._io.run_files import CURVES, METRICS, write_json
 from rietrans_lab._models.descriptions import Model
 from rietrans_lab._models.saved import save
-from rietrans_lab._tasks.task import WITH_FILTERS, Metric
+from rietrans_lab._tasks.task import Metric
 
 
 def score_text(result: dict[str, Any], metric: Metric) -> str:
@@ -50,11 +50,8 @@ def show_results(results: list[dict[str, Any]], metric: Metric, as_json: bool) -
         console.width = 200  # one row a line, for grep
     console.print(_table(results, metric))
     if len(results) > 1:
-        best = metric.best({r["geometry"]: r["validation"] for r in results})
+        best = next(r["geometry"] for r in results if r["best"])
         click.echo(f"Best on validation data: {best}" if metric.held_out else f"Best: {best}")
-        kept = next((r["geometry"] for r in results if r["best"]), best)
-        if best.endswith(WITH_FILTERS) and kept != best:
-            click.echo(f"Only --filters saves that model; without it, --out saves {kept}.")
 
 
 def write_results(

@@ -8,13 +8,11 @@ from urllib.parse import quote
 
 import filelock
 
-from rietrans_lab._io.run_files import DESCRIPTION, METRICS, RESULTS, read_json, write_json
+from rietrans_lab._io.run_files import DESCRIPTION, DETAILS, METRICS, RESULTS, read_json, write_json
+from rietrans_lab.files import first_among
 from rietrans_lab.training._checkpoint import read_parts
 
-_OTHER_DATA = (
-    "other data, or a release that read it differently (0.1.0 took a saved index for a feature, "
-    "and some comments for edges)"
-)
+_OTHER_DATA = "other data, or a release that read or split it differently"
 
 
 class RunFolder:
@@ -42,10 +40,16 @@ class RunFolder:
                 Path(self._lock.lock_file).unlink()
             self._lock.release()
 
-    def claim(self, resume: bool, overwrite: bool) -> dict[str, Any] | None:
+    def claim(self, inputs: list[Path], resume: bool, overwrite: bool) -> dict[str, Any] | None:
         """Lock it for training; or give the metrics, if there is nothing left to resume."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} is a file; --out takes a folder")
+        own = [*(self.path / name for name in RESULTS), Path(self._lock.lock_file), *self._drafts()]
+        if read := first_among(inputs, own):
+            raise ValueError(
+                f"{read} is read, and has the name of a run's file in {self.path}; choose another "
+                "folder for --out, or rename it"
+            )
         # Without the lock, since a finished run may lie where nothing can be written.
         if (
             resume
@@ -79,8 +83,8 @@ class RunFolder:
             )
         if not overwrite and (taken := [n for n in RESULTS if (self.path / n).exists()]):
             raise ValueError(
-                f"{self.path} already holds {taken[-1]}; choose another folder, or replace that "
-                "run with --overwrite"
+                f"{self.path} already holds {', '.join(taken)}; choose another folder, or replace "
+                "that run with --overwrite"
             )
         self._discard()
         write_json(self._record, self._run)
@@ -103,11 +107,19 @@ class RunFolder:
     def publishing(self) -> Iterator[Path]:
         """A place for the results, from which they move into the folder once all are written."""
         yield self._work
+        outdated = self._earlier_details()
         for name in RESULTS:
             if (self._work / name).exists():
                 (self._work / name).replace(self.path / name)
-            else:
+            elif name in outdated:
                 (self.path / name).unlink(missing_ok=True)
+
+    def _earlier_details(self) -> tuple[str, ...]:
+        """Those that the run in the folder wrote. Any other file of such a name is the user's."""
+        try:
+            return DETAILS.get(str(read_json(self.path / DESCRIPTION).get("task")), ())
+        except (OSError, ValueError):
+            return ()
 
     def finish(self, reported: Iterable[str]) -> str | None:
         """Remove the checkpoints if all stored ones were `reported`; else say why they stay."""
@@ -120,10 +132,13 @@ class RunFolder:
         self._discard()
         return None
 
-    def _discard(self) -> None:
-        """Remove the checkpoints, and nothing else that may lie among them."""
+    def _drafts(self) -> list[Path]:
+        """What a run keeps until it ends, and nothing else that may lie among that."""
         ours = [*self._work.glob("*.checkpoint"), *self._work.glob(".*.part")]
-        for path in (*ours, *(self._work / name for name in RESULTS), self._record):
+        return [*ours, *(self._work / name for name in RESULTS), self._record]
+
+    def _discard(self) -> None:
+        for path in self._drafts():
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self._work.rmdir()

@@ -60,7 +60,7 @@ def _task(source: Source, settings: Settings, device: torch.device, team: Team) 
         _tell(team, f"Note: {message}")
 
     data = read_source(source, note, settings.regress)
-    if settings.filters and not (isinstance(data, Labelled) and "signals" in data.views):
+    if settings.learns_filters and not (isinstance(data, Labelled) and "signals" in data.views):
         raise ValueError(
             f"--filters needs raw signals [N, channels, time], which {source.path} is not read as; "
             "if it holds them, add --kind signals"
@@ -77,15 +77,16 @@ def _task(source: Source, settings: Settings, device: torch.device, team: Team) 
     return LinkTask(data, settings, device)
 
 
-def _rows(task: Task[Any], settings: Settings, by_default: bool) -> list[str]:
+def _rows(task: Task[Any], settings: Settings) -> list[str]:
     """The names of the geometries to compare, and then of the models with learned filters."""
-    chosen, installed = list(dict.fromkeys(settings.geometry)), list(rietrans.manifolds())
-    filtered = []
-    if settings.filters:
-        filtered = [name for name in chosen if name != "all"] or [_FOR_FILTERS]
-    elif by_default and "signals" in task.kinds and not settings.regress:
-        filtered = [name for name in installed if name == _FOR_FILTERS]
-    return [*(installed if "all" in chosen else chosen), *(f + WITH_FILTERS for f in filtered)]
+    named, installed = [name for name in settings.geometry if name != "all"], rietrans.manifolds()
+    rows, filtered = named, named * settings.filters
+    if "all" in settings.geometry:
+        rows = [*installed, *named]
+        if "signals" in task.kinds and not (settings.regress or filtered):
+            filtered = [name for name in installed if name == _FOR_FILTERS]
+    rows = [*rows, *(name.removesuffix(WITH_FILTERS) + WITH_FILTERS for name in filtered)]
+    return list(dict.fromkeys(rows))
 
 
 def _compare(comparison: Comparison, rows: list[str], team: Team) -> list[str]:
@@ -128,9 +129,8 @@ def _run(
     resume: bool,
     overwrite: bool,
     as_json: bool,
-    by_default: bool,
 ) -> None:
-    named = [name for name in settings.geometry if name != "all"]
+    named = [name.removesuffix(WITH_FILTERS) for name in settings.geometry if name != "all"]
     team.run_in_all(lambda: list(map(front_ends, named)))  # refuses an unknown one
     task = team.run_in_all(lambda: _task(source, settings, device, team))
     run = {"data": task.digest, **settings._asdict()}
@@ -138,7 +138,8 @@ def _run(
         raise ValueError("the processes have different data or options; give each the same")
     defaults = train.make_context("train", ["PATH"]).params
     with RunFolder(out, run, defaults) if out else contextlib.nullcontext() as folder:
-        if folder and (metrics := team.run_in_leader(lambda: folder.claim(resume, overwrite))):
+        asked = source.files(), resume, overwrite
+        if folder and (metrics := team.run_in_leader(lambda: folder.claim(*asked))):
             _tell(team, f"The run in {out} is finished already.")
             if team.leads:
                 show_results(metrics["results"], task.metric, as_json)
@@ -146,7 +147,7 @@ def _run(
 
         _tell(team, f"{task.summary}.")
         comparison = Comparison(task, settings, functools.partial(_session, team, folder))
-        failures = _compare(comparison, _rows(task, settings, by_default), team)
+        failures = _compare(comparison, _rows(task, settings), team)
         if comparison.results and team.leads:
             show_results(list(comparison.results.values()), task.metric, as_json)
         if folder and (best := comparison.best):
@@ -169,7 +170,7 @@ def _run(
     default=["all"],
     show_default=True,
     callback=lambda context, option, names: list(names),  # as a resumed run reads it from JSON
-    help="A name from `rietrans list`; repeatable.",
+    help="A name from `rietrans list`, on signals perhaps with +filters; repeatable.",
 )
 @click.option("--kind", type=click.Choice(get_args(Kind)), help="What an array of samples holds.")
 @click.option("--label", metavar="COLUMN", help="The column of classes or targets.")
@@ -202,7 +203,7 @@ def _run(
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object per geometry.")
 @click.option("--domains", metavar="NAME", help="The column or array of domains to centre.")
 @click.option("--regress", is_flag=True, help="Predict a number, not a class.")
-@click.option("--filters", is_flag=True, help="On signals, save the model that learns filters.")
+@click.option("--filters", is_flag=True, help="On signals, also train each geometry with filters.")
 @reading_options
 @click.option("--y", metavar="NAME", help="The array of classes or targets.")
 @click.option("--test", type=FILE, help="Test on these samples, and not on a part of PATH.")
@@ -226,7 +227,7 @@ def train(device: str, **options: Any) -> None:
       digits, a bundled example.
 
     Any file may be packed as .gz. `--geometry all` compares the installed geometries that suit
-    the data. Without `--geometry`, signals also get a row for learned filters.
+    the data, and on signals also a model with learned filters.
     """
     source = take_source(options)
     options["missing"] = source.missing
@@ -235,12 +236,10 @@ def train(device: str, **options: Any) -> None:
         raise click.UsageError("--test and --split both give the test part; use one of them")
     if not options["out"] and (options["resume"] or options["overwrite"]):
         raise click.UsageError("--resume and --overwrite need the run's folder, as --out DIR")
-    if settings.regress and (settings.balanced or settings.filters or settings.drop_rare):
+    if settings.regress and (settings.balanced or settings.learns_filters or settings.drop_rare):
         raise click.UsageError(
             "--drop-rare, --balanced and --filters are for classes, not for --regress"
         )
-    given = click.get_current_context().get_parameter_source("geometry")
-    options["by_default"] = given is click.core.ParameterSource.DEFAULT
     place = usable_device(device, local_rank())
     with joined_team(place) as team:
         try:

@@ -51,6 +51,20 @@ class Source(NamedTuple):
     delimiter: str | None = None
     missing: Missing | None = None
 
+    def files(self) -> list[Path]:
+        """All that reading may open."""
+        named = [Path(self.path), *filter(None, (self.features, self.test))]
+        # MNE and EEGLAB may keep a file's data in further files beside it.
+        companions = {".fif": "*.fif", ".set": "*.fdt"}
+        beside = [
+            file
+            for path in named
+            if (pattern := "*" if path.is_dir() else companions.get(path.suffix.lower()))
+            for file in (path if path.is_dir() else path.parent).glob(pattern)
+            if pattern != "*" or file.name.lower().endswith(FOLDER_FILES)
+        ]
+        return [path for path in (*named, *beside) if path.is_file()]
+
     def allow_only(self, form: str, *options: str) -> None:
         """An option that has no effect would leave the user with a false belief."""
         for name, value in self._asdict().items():
@@ -62,4 +76,5 @@ class Source(NamedTuple):
                 )
 
 
+FOLDER_FILES = ".edges.csv", ".feats.npz"
 EDGE_OPTIONS = "header", "source", "target", "delimiter"

@@ -1,26 +1,31 @@
 """A model as two files: tensors in safetensors, and a description in JSON. Neither holds code."""
 
+import json
 import os
 from pathlib import Path
 
 from rietrans.plugins import PluginError
 from rietrans_lab._io import run_files
 from rietrans_lab._io.run_files import DESCRIPTION, TENSORS
-from rietrans_lab._models.descriptions import Model, describe, rebuild
+from rietrans_lab._models.descriptions import Description, Model, describe, rebuild
 from rietrans_lab.files import digest
 
-FORMATS = 1, 2
+FORMAT = 3
+
+
+def _checksum(description: Description) -> str:
+    """Of the content, so that line endings and indentation may change."""
+    content = {key: value for key, value in description.items() if key != "checksum"}
+    return digest([json.dumps(content, sort_keys=True)])
 
 
 def save(model: Model, folder: Path) -> None:
     content, tensors = describe(model)
     run_files.write_tensors(folder / TENSORS, tensors)
-    # Format 2 only adds to 1. A model that needs none of it stays open to releases that read 1.
-    newer = content["task"] in ("regression", "signals", "nodes") or any(
-        content.get(key) for key in ("domains", "preparation", "dead_channels")
+    head = {"format_version": FORMAT, "sha256": digest([(folder / TENSORS).read_bytes()])}
+    run_files.write_json(
+        folder / DESCRIPTION, head | {"checksum": _checksum(head | content)} | content
     )
-    head = {"format_version": 1 + newer, "sha256": digest([(folder / TENSORS).read_bytes()])}
-    run_files.write_json(folder / DESCRIPTION, head | content)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -31,8 +36,8 @@ def load(folder: str | os.PathLike[str]) -> Model:
 
     Returns:
         A fitted `RiemannianClassifier`, or for links a `LinkModel`. After `--regress` it is a
-        `RiemannianRegressor`, after `--filters` a `SignalClassifier`, and for classes of nodes a
-        `NodeModel`.
+        `RiemannianRegressor`, where learned filters won a `SignalClassifier`, and for classes of
+        nodes a `NodeModel`.
 
     Examples:
         >>> import importlib.metadata, tempfile, click.testing, rietrans_lab
@@ -53,11 +58,16 @@ def load(folder: str | os.PathLike[str]) -> Model:
     description = run_files.read_json(path)
     if "format_version" not in description:
         raise ValueError(f"{path} was not written by `rietrans train`")
-    if (version := description["format_version"]) not in FORMATS:
+    if (version := description["format_version"]) not in range(1, FORMAT + 1):
         raise ValueError(
             f"{path} has the format version {version!r}, but this rietrans-lab reads up to "
-            f"{FORMATS[-1]}; upgrade it"
+            f"{FORMAT}; upgrade it"
         )
+    # Formats 1 and 2 have none, so one that is there also covers a changed version.
+    if (version > 2 or "checksum" in description) and description.get("checksum") != _checksum(
+        description
+    ):
+        raise ValueError(f"{path} is damaged or was edited: its checksum is wrong; restore it")
     if not weights.is_file():
         raise FileNotFoundError(f"{folder} holds no {TENSORS}; copy it along with {DESCRIPTION}")
     if digest([weights.read_bytes()]) != description.get("sha256"):

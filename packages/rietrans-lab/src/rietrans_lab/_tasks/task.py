@@ -51,6 +51,11 @@ class Settings(NamedTuple):
     missing: Missing | None = None
     drop_rare: bool = False
 
+    @property
+    def learns_filters(self) -> bool:
+        """Whether the user has asked for that."""
+        return self.filters or any(name.endswith(WITH_FILTERS) for name in self.geometry)
+
 
 class Trial(NamedTuple):
     """One trained network's figures."""

@@ -20,8 +20,8 @@ import pyarrow.parquet  # noqa: F401
 import scipy.io
 import scipy.sparse
 
-from rietrans_lab._io.options import Source
-from rietrans_lab._io.source import read_source
+from rietrans_lab._cli.tasks import read_source
+from rietrans_lab._formats.source import Source
 
 RANDOM = np.random.default_rng(0)
 

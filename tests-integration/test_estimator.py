@@ -157,14 +157,30 @@ def test_a_faint_channel_of_covariances_is_not_dead(correlated):
 
 
 @pytest.mark.parametrize("kind", ["signals", "bands"])
-def test_other_units_at_prediction_are_pointed_out_where_they_matter(kind):
+def test_other_units_at_prediction_are_refused_where_they_matter(kind):
     x = DATA[kind]
-    with pytest.warns(UserWarning, match=r"about 1e\+06 times"):
+    with pytest.raises(ValueError, match=r"about 1e\+06 times"):
         fitted("spd-lem", x).predict(1e6 * x)
     subspaces = fitted("grassmann-onb", x)
     np.testing.assert_allclose(
         subspaces.predict_proba(1e6 * x), subspaces.predict_proba(x), atol=1e-9
     )
+
+
+def test_a_new_domain_may_have_other_units_but_a_known_one_may_not():
+    x, day = DATA["signals"], np.arange(150) // 75
+    model = RiemannianClassifier(epochs=5, random_state=0).fit(x, Y, domains=day)
+    assert model.score(1e6 * x, Y, domains=["new"] * 150) > 0.95
+    with pytest.raises(ValueError, match=r"about 1e\+06 times"):
+        model.predict(1e6 * x[:1], [0])
+    assert model.adapt(1e6 * x, "new").predict(1e6 * x[:1], ["new"]) == Y[:1]
+
+
+def test_one_channel_leaves_out_the_geometries_that_need_more(tmp_path, train):
+    np.savez(tmp_path / "a.npz", x=DATA["signals"][:, :1], y=Y)
+    trained = {result["geometry"] for result in train(tmp_path / "a.npz", "--epochs=1")}
+    assert {"euclidean", "spd-lem", "spd-lem+filters"} <= trained
+    assert not trained & {"corr-ecm", "grassmann-onb"}
 
 
 def test_covariances_that_are_singular_only_at_prediction_give_a_warning():

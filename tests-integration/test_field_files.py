@@ -61,7 +61,7 @@ def test_filters_keep_the_channels_and_the_rate_of_epochs(train, tmp_path):
         return path
 
     run = tmp_path / "run"
-    train(saved(x, "abc", 200), "--geometry=spd-lem", "--filters", "--epochs=1", "--out", run)
+    train(saved(x, "abc", 200), "--geometry=spd-lem+filters", "--epochs=1", "--out", run)
     assert rietrans_lab.load(run).frequencies_[-1] == 100
     assert predict(run, saved(x, "abc", 200)) == predict(run, saved(x[:, ::-1], "cba", 200))
     refused = CliRunner().invoke(main, ["predict", str(run), str(saved(x, "abc", 100))])

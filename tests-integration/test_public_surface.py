@@ -24,6 +24,7 @@ MODULES = [
     "rietrans_rotation",
     "rietrans_lab.training",
     "rietrans_lab.signals",
+    "rietrans_lab.edges",
     *(f"rietrans_paper.{part}" for part in ("hyperbolic", "spd", "grassmann", "skeleton")),
     "rietrans_paper.prepare",
 ]

@@ -11,6 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rietrans._cli import main
 from rietrans_lab import RiemannianClassifier, SignalClassifier, load
+from rietrans_lab._estimator.held_out import thirds
+from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab.signals import LearnedFilters, SecondMoments
 from rietrans_lab.training import _checkpoint
 
@@ -62,7 +64,7 @@ def test_units_levels_and_a_dead_channel_change_nothing():
     units = np.array([1e-6, 1, 1e4, 1, 1])[:, None]
     model, other = quick().fit(x, y), quick().fit((x + 0.1) * units, y)
     assert other.predict_proba((x + 0.1) * units) == pytest.approx(model.predict_proba(x), abs=0.02)
-    with pytest.warns(UserWarning, match="about 1000 times as large"):
+    with pytest.raises(ValueError, match="about 1000 times as large"):
         model.predict(1000 * x)
 
 
@@ -81,7 +83,10 @@ def test_epochs_give_their_channels_and_rate():
 
     x, y = flicker(20)
     epochs = mne.EpochsArray(x, mne.create_info(list("abcde"), 200, "eeg"), verbose="error")
+    trigger = mne.create_info(["STI"], 200, "stim")
+    epochs.add_channels([mne.EpochsArray(x[:, :1] * y[:, None, None], trigger, verbose="error")])
     model = quick().fit(epochs, y)
+    assert model.channels_ == list("abcde")
     assert model.frequencies_[-1] == 100
     for given in (epochs.copy().reorder_channels(list("edcba")), [epochs[i] for i in range(20)]):
         assert model.predict_proba(given) == pytest.approx(model.predict_proba(x))
@@ -98,6 +103,18 @@ def test_domains_undo_a_change_of_gain(geometry):
     assert model.score(1.5 * new, truth, domains=["new"] * 30) > 0.9
     one = model.adapt(1.5 * new, "stored").predict_proba(1.5 * new[:1], ["stored"])
     assert one == pytest.approx(model.predict_proba(1.5 * new, ["new"] * 30)[:1])
+
+
+def test_the_vote_holds_out_whole_groups(monkeypatch):
+    (x, y), who, held = flicker(36, 32), np.arange(36) // 2 % 3, []
+
+    def recording(*arguments):
+        held.extend(parts := list(thirds(*arguments)))
+        return parts
+
+    monkeypatch.setattr("rietrans_lab._signals.training.thirds", recording)
+    quick(epochs=1).fit(x, y, groups=who)
+    assert sorted(np.unique(who[rows]).tolist() for _, rows in held) == [[0], [1], [2]]
 
 
 def test_weights_decide_between_contrary_labels():
@@ -124,7 +141,7 @@ def test_bad_input_is_named(fitted):
         fitted.predict(x[0])
     with pytest.raises(ValueError, match="filters need raw trials"):
         fitted.predict(x @ x.swapaxes(1, 2))
-    with pytest.warns(UserWarning, match="swap the last two axes"):
+    with pytest.raises(ValueError, match="swap the last two axes"):
         quick().fit(x[..., :20].swapaxes(1, 2), y)
 
 
@@ -167,10 +184,7 @@ def test_filters_are_saved_when_they_win(npz, tmp_path, monkeypatch, options):
 
 
 def test_filters_that_lose_are_saved_only_as_the_one_row(npz, tmp_path, monkeypatch):
-    def always_slow(self, x, domains=None):
-        return np.full(len(x), "slow")
-
-    monkeypatch.setattr(SignalClassifier, "predict", always_slow)
+    monkeypatch.setattr(SignalNetwork, "logits", lambda _, views: torch.zeros(len(views[0]), 2))
     x, y = flicker(60, 64)
     np.savez(npz, x=x * (1 + 3 * y)[:, None, None], y=np.array(["slow", "fast"])[y])
     for options, saved in (

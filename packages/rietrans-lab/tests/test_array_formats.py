@@ -3,6 +3,7 @@
 import gc
 import gzip
 import json
+import re
 import sys
 
 import numpy as np
@@ -11,9 +12,10 @@ import pytest
 import scipy.io
 
 import rietrans_lab
-from rietrans_lab._io.formats import matlab
-from rietrans_lab._io.options import Source
-from rietrans_lab._io.source import read_source
+from rietrans_lab._cli.tasks import read_source
+from rietrans_lab._formats import matlab
+from rietrans_lab._formats.source import Source
+from rietrans_lab._formats.uea import read_ts
 
 mne = pytest.importorskip("mne")
 
@@ -202,6 +204,7 @@ def test_a_model_of_one_length_predicts_for_several(ragged, signals, tmp_path, t
         ("@timeStamps true\n@data\n(1,2):a", "time stamps"),
         ("@classLabel true a\n@data\n", "no series"),
         ("@classLabel false\n@data\n1,2", "has no array 'y'"),
+        ("@classLabel true a\n@data\n1,2:a\n3,4:", "y[1] is missing"),
         ("@classLabel true a\n@data\n1,2:a\n1,?:a", "x[1, 0, 1] is NaN"),
     ],
 )
@@ -215,6 +218,55 @@ def test_targets_in_a_ts_file(tmp_path, train, refusal):
     (tmp_path / "a.ts").write_text(f"@targetLabel true\n@data\n{rows}")
     assert train(tmp_path / "a.ts", "--regress", "--epochs=30")["test"] < 0.1
     assert "--regress" in refusal("train", tmp_path / "a.ts")
+    (tmp_path / "a.ts").write_text(f"@targetLabel true\n@data\n{re.sub(r'[.].*', '', rows)}")
+    assert "say --regress" in refusal("train", tmp_path / "a.ts")
+    assert train(tmp_path / "a.ts", "--keep=y", "--epochs=1")["metric"] == "accuracy"
+
+
+@pytest.mark.parametrize("head", ["", "@classLabel false\n", "@targetLabel true\n"])
+def test_a_line_without_a_label_may_end_in_a_colon(tmp_path, head):
+    (tmp_path / "a.ts").write_text(f"{head}@data\n1,2:3,4:\n5,6:7,8:\n")
+    assert read_ts(tmp_path / "a.ts").get("x").tolist() == [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]
+
+
+@pytest.mark.parametrize("trials", [lambda x: x, cells], ids=["timelock", "raw"])
+@pytest.mark.parametrize("count", [4, 90])
+def test_fieldtrips_channel_names_are_no_labels(signals, tmp_path, refusal, trials, count):
+    x, y = (part[:count] for part in signals)
+    fields = {"label": cells(["C3", "Cz", "C4", "Pz"]), "trial": trials(x), "trialinfo": y[:, None]}
+    scipy.io.savemat(path := tmp_path / "a.mat", {"data": fields})
+    assert "with --y" in refusal("train", path)
+    data, found, _ = read(path, y="data.trialinfo", sample_axis=0)
+    assert np.array_equal(found, x)
+    assert np.array_equal(data.y, y)
+
+
+def test_eeglab(signals, tmp_path, train, refusal):
+    (x, y), path = signals, tmp_path / "a.set"
+    names = np.array(["left", "right", "feet"])[y].tolist()
+    eeg = {
+        "data": "a.fdt",
+        "nbchan": 4,
+        "pnts": 50,
+        "trials": 90,
+        "srate": 100.0,
+        "xmin": 0.0,
+        "xmax": 0.49,
+        "chanlocs": np.array([("C3",), ("Cz",), ("C4",), ("Pz",)], [("labels", "O")]),
+        "event": np.array(
+            [(n, 50 * i + 1) for i, n in enumerate(names)], [("type", "O"), ("latency", "O")]
+        ),
+        "epoch": np.array([(name,) for name in names], [("eventtype", "O")]),
+    }
+    scipy.io.savemat(path, {"EEG": eeg})
+    x.swapaxes(1, 2).astype(np.float32).tofile(samples := tmp_path / "a.fdt")
+    data, found, _ = read(path)
+    np.testing.assert_allclose(found, 1e-6 * x, 1e-6)
+    assert (data.y.tolist(), data.channels[0], data.rate) == (names, "C3", 100)
+    train(path, "--epochs=1", "--out", (run := tmp_path / "run"))
+    assert "is the input" in refusal("predict", run, path, "--out", samples, "--overwrite")
+    scipy.io.savemat(path, {"EEG": eeg | {"trials": 1}})
+    assert "a continuous recording" in refusal("train", path)
 
 
 def test_epochs_bring_channels_rate_and_metadata(signals, tmp_path, train, command, refusal):

@@ -6,6 +6,7 @@ import statistics
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -15,8 +16,8 @@ from rietrans_lab import RiemannianClassifier
 from rietrans_lab._cli.comparison import Comparison
 from rietrans_lab._cli.predict import _print
 from rietrans_lab._cli.report import show_results
-from rietrans_lab._tasks.sample_split import split_samples
-from rietrans_lab._tasks.task import Metric, Trial
+from rietrans_lab._tasks.splits import Splitter
+from rietrans_lab._tasks.task import FoldResult, Metric
 from rietrans_lab.training import History
 
 
@@ -24,8 +25,8 @@ def test_the_command_is_the_estimator_on_its_split(npz, tmp_path, train):
     result = train(npz, "--epochs", 2, "--seed", 5, "--out", tmp_path / "run")
     with np.load(npz) as data:
         x, y = data["x"], data["y"]
-    ((training, validation, testing),) = split_samples(
-        *np.unique(y, return_inverse=True), None, None, 5
+    ((training, validation, testing),) = Splitter(seed=5).by_class(
+        *np.unique(y, return_inverse=True)
     )
     direct = RiemannianClassifier("euclidean", epochs=2, random_state=5).fit(
         x[training], y[training]
@@ -52,7 +53,8 @@ def test_folds_give_mean_and_spread_and_a_model_of_all_data(npz, tmp_path, train
 
 def test_groups_keep_a_subjects_quirks_out_of_the_score(tmp_path, train):
     random, subjects = np.random.default_rng(0), np.repeat(np.arange(60), 5)
-    x, y = random.normal(size=(60, 100))[subjects], subjects % 2
+    x = random.normal(size=(60, 100))[subjects] + random.normal(size=(300, 100)) / 10
+    y = subjects % 2
     np.savez(tmp_path / "mixed.npz", x=x, y=y)
     np.savez(tmp_path / "apart.npz", x=x, y=y, groups=subjects.astype(str))
     mixed, apart = (train(tmp_path / f"{n}.npz", "--epochs", 5) for n in ("mixed", "apart"))
@@ -60,6 +62,8 @@ def test_groups_keep_a_subjects_quirks_out_of_the_score(tmp_path, train):
     assert apart["test"] < 0.75
     np.savez(tmp_path / "named.npz", x=x, y=y, Subject=subjects.astype(str))
     assert train(tmp_path / "named.npz", "--epochs", 5, "--groups", "subject") == apart
+    pd.DataFrame(x).add_prefix("f").assign(y=y, Groups=subjects).to_csv(tmp_path / "a.csv")
+    assert train(tmp_path / "a.csv", "--epochs", 5, "--label=y") == apart
 
 
 def test_labels_in_a_row_as_matlab_saves_them(covariances, tmp_path, train):
@@ -70,21 +74,20 @@ def test_labels_in_a_row_as_matlab_saves_them(covariances, tmp_path, train):
     assert row == flat
 
 
-def test_a_row_counter_and_names_that_look_alike_are_pointed_out(tmp_path, command):
+def test_names_that_look_alike_are_pointed_out(tmp_path, command):
     rows = "".join(f"{i + 5},{i % 4},{'aA'[i // 10]},{'bBcde'[i % 5]}\n" for i in range(20))
     (tmp_path / "a.csv").write_text("id,size,y,who\n" + rows)
     options = "--label=y", "--groups=who", "--epochs=1", "--geometry=euclidean"
     result = command("train", tmp_path / "a.csv", *options)
     assert "'a' and 'A' count as two classes" in result.stderr
     assert "'b' and 'B' count as two groups" in result.stderr
-    assert result.stderr.count("counts the rows") == result.stderr.count("--ignore 'id'") == 1
+    assert "the ids in 'id' are left out" in result.stderr
 
 
-def test_labels_written_as_1_and_as_1_point_0_are_pointed_out(covariances, tmp_path, command):
+def test_labels_written_as_1_and_as_1_point_0_need_a_word(covariances, tmp_path, refusal):
     x, y = covariances
     np.savez(tmp_path / "a.npz", x=x, y=[f"{label}{'.0' * (i < 30)}" for i, label in enumerate(y)])
-    result = command("train", tmp_path / "a.npz", "--epochs=1", "--geometry=euclidean")
-    assert "'0.0' and '0' count as two classes" in result.stderr
+    assert "'0' and '0.0' are both among the classes" in refusal("train", tmp_path / "a.npz")
 
 
 @pytest.mark.parametrize(
@@ -97,12 +100,12 @@ def test_labels_written_as_1_and_as_1_point_0_are_pointed_out(covariances, tmp_p
 def test_the_tasks_metric_chooses_the_best_on_validation_data(capsys, metric, best, shown):
     scores = {"a": (0.5, [0.9] * 3), "b": (0.6, [0.0, 0.1, 0.2])}
 
-    def trial(geometry, fold, *_):
+    def run_fold(geometry, fold, *_):
         validation, tests = scores[geometry]
-        return None, Trial(History(), validation, tests[fold], 1, "reference")
+        return None, FoldResult(History(), validation, tests[fold], 1, "reference")
 
     task, settings = (
-        SimpleNamespace(metric=metric, trial=trial),
+        SimpleNamespace(metric=metric, run_fold=run_fold),
         SimpleNamespace(folds=3, seed=0, filters=False),
     )
     comparison = Comparison(task, settings, contextlib.nullcontext)
@@ -139,7 +142,7 @@ def test_all_passes_over_a_plugin_without_sizes(npz, install, command, monkeypat
     arguments = "train", npz.with_name(data), "--epochs=1"
     together, named = command(*arguments), command(*arguments, "--geometry=plane")
     assert (together.exit_code, named.exit_code) == (0, 1)
-    assert "Note: left out, since plane can't be built" in together.stderr
+    assert "Note: plane is left out, since plane can't be built" in together.stderr
     assert "plane can't be built" in named.stderr
     assert command(*arguments, "--geometry=plane", "--hidden=2").exit_code == 0
 
@@ -224,7 +227,7 @@ def test_predictions_do_not_replace_a_pipe(tmp_path, npz, refusal):
         (lambda x, y: {"x": x, "y": y.astype(object)}, "y is a pickled array"),
         (lambda x, y: {"x": np.array([x[0], x[1, :2]], object), "y": y}, "ragged"),
         (lambda x, y: {"x": x, "labels": y}, "'y', only 'x' [90, 4, 4], 'labels' [90];"),
-        (lambda x, y: {"x": x * 1j, "y": y}, "x must hold real numbers"),
+        (lambda x, y: {"x": x * 1j, "y": y}, "write a matrix A + iB as [[A, -B], [B, A]]"),
         (lambda x, y: {"x": x.astype(str), "y": y}, "x must hold real numbers"),
         (lambda x, y: {"x": x[:, 0, 0], "y": y}, "x has shape [90]"),
         (lambda x, y: {"x": x, "y": np.eye(3)[y]}, "y has shape [90, 3]"),

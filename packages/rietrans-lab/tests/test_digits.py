@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from rietrans_lab._io.digits import region_covariances
+from rietrans_lab._samples.digits import region_covariances
 
 
 def test_region_covariances_match_numpy(close):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -80,8 +80,42 @@ def test_mistakes_are_named(sites):
     ):
         with pytest.raises(ValueError, match=message):
             model.fit(x, y, domains=domains)
-    with pytest.warns(UserWarning, match="one new domain"):
-        assert model.fit(x, y, domains=site).score(x[:40] + 50, y[:40]) == 1
+
+
+def test_a_prediction_needs_domains_unless_each_call_is_one(sites):
+    x, y, site = sites
+    model, how = RiemannianClassifier(**QUICK), {"groups": site, "cv": LeaveOneGroupOut()}
+    with pytest.raises(ValueError, match="one_domain_per_call=True"):
+        cross_val_predict(model, x, y, params={"domains": site}, **how)
+    model.set_params(one_domain_per_call=True)
+    assert (cross_val_predict(model, x, y, params={"domains": site}, **how) == y).all()
+    scores = cross_validate(model, x, y, scoring="accuracy", params={"domains": site}, **how)
+    assert scores["test_score"].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("estimator", [RiemannianClassifier, RiemannianRegressor])
+def test_domains_that_hold_the_answer_are_refused(estimator, sites, tmp_path, refusal):
+    x, person = sites[0], np.arange(120) // 20
+    for others in (0, 2):
+        y = person % 2 ^ (np.arange(120) % 20 < others)
+        with pytest.raises(ValueError, match="centring would erase that"):
+            estimator(**QUICK).fit(x, y, domains=person)
+    np.savez(tmp_path / "a.npz", x=x, y=y, person=person)
+    assert "explain 64%" in refusal("train", tmp_path / "a.npz", "--domains=person")
+    y = person % 2 ^ (np.arange(120) % 20 < 5)
+    assert len(estimator(**QUICK, epochs=1).fit(x, y, domains=person).domains_) == 6
+
+
+def test_a_domain_in_units_that_centring_cannot_undo_is_refused(sites):
+    x, y, site = sites
+    model = RiemannianClassifier(**QUICK, epochs=1).fit(x, y, domains=site)
+    for domain in (0, "new"):
+        with pytest.raises(ValueError, match="times as large as in training"):
+            model.predict(1e6 * x[:40], [domain] * 40)
+    with pytest.raises(ValueError, match="times as large as in training"):
+        model.adapt(1e6 * x[:40], "new")
+    moved = model.predict_proba(x[:40] + 1e6, ["new"] * 40)
+    assert moved == pytest.approx(model.predict_proba(x[:40], site[:40]))
 
 
 @pytest.mark.parametrize("form", ["npz", "csv"])

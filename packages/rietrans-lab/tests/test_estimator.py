@@ -121,6 +121,26 @@ def test_signals_may_have_another_length_at_prediction(signals, covariances):
         model.predict(covariances[0])
 
 
+def test_signals_of_several_lengths_and_medians(signals):
+    x, y = signals
+    ragged = [trial[:, : 30 + index % 20].copy() for index, trial in enumerate(x)]
+    pooled = np.stack([np.cov(trial, bias=True) for trial in ragged])
+    wanted = quick().fit(pooled, y).predict_proba(pooled)
+    assert quick().fit(ragged, y).predict_proba(ragged) == pytest.approx(wanted, abs=1e-4)
+    ragged[3][1, 2] = np.nan
+    assert quick(missing="median").fit(ragged, y).score(ragged, y) > 0.95
+
+
+def test_validation_is_only_watched(covariances):
+    x, y = covariances
+    model = quick().fit(x[:60], y[:60], validation=(x[60:], y[60:]))
+    assert len(model.validation_curve_) == 5
+    assert model.validation_curve_[-1] == model.score(x[60:], y[60:])
+    assert np.array_equal(model.predict_proba(x), quick().fit(x[:60], y[:60]).predict_proba(x))
+    with pytest.raises(ValueError, match="validation label 3 is not in training"):
+        model.fit(x, y, validation=(x, y + 1))
+
+
 def test_depth_and_batch_norm_survive_pickling(covariances):
     x, y = covariances
     model = quick(depth=2, batch_norm=True, hidden=7, epochs=20).fit(x[:65], y[:65])
@@ -162,6 +182,7 @@ def spoiled(x, index, value):
         (lambda x, y: (x, spoiled(y.astype(object), 2, "a")), r"y\[2\] is 'a'"),
         (lambda x, y: (x, ["a", "b", np.nan] * 30), r"y\[2\] is missing"),
         (lambda x, y: (x, ["a", "b", 1] * 30), r"y\[2\] is 1"),
+        (lambda x, y: (x + 0j, y), r"A \+ iB"),
         (lambda x, y: ([], []), "Expected 2D array"),
         (lambda x, y: (np.broadcast_to(1.0, (90, 4, 10**9)), y), "beyond the limit"),
         (lambda x, y: (np.ones((90, 2000, 3)), y), "2,000 channels"),

@@ -9,7 +9,7 @@ import pytest
 import rietrans_lab
 from rietrans_lab import RiemannianClassifier
 from rietrans_lab._tasks import pictures
-from rietrans_lab._tasks.sample_split import split_samples
+from rietrans_lab._tasks.splits import Splitter
 
 QUICK = "--label=y", "--epochs=2"
 
@@ -49,7 +49,7 @@ def test_rows_with_gaps_stop_the_command_or_are_dropped(frame, train, refusal, m
 
 def test_the_median_is_the_training_parts_and_is_saved(frame, train, command):
     frame.loc[::5, "a"] = np.nan
-    ((training, _, _),) = split_samples(*np.unique(frame.y, return_inverse=True), None, None, 0)
+    ((training, _, _),) = Splitter(seed=0).by_class(*np.unique(frame.y, return_inverse=True))
     median = frame.a[training].median()
     assert median != frame.a.median()
     train(saved(frame), *QUICK, "--missing=median", "--out=run")
@@ -95,11 +95,30 @@ def test_a_missing_target_is_dropped_and_never_filled_in(frame, command):
     assert "\n55 samples" in command("train", saved(frame), *options).stderr
 
 
-def test_na_is_a_class_unless_values_are_said_to_be_missing(frame, command):
+@pytest.mark.parametrize("label", ["NA", "?", "-100", "-1"])
+def test_a_label_that_may_be_missing_needs_a_word(frame, command, refusal, label):
+    frame.loc[:5, "y"] = label
+    arguments = "train", saved(frame), *QUICK, "--geometry=euclidean"
+    assert all(f"--{flag} {label!r}" in refusal(*arguments) for flag in ("drop-label", "keep"))
+    assert "in 3 classes" in command(*arguments, "--keep", label).stderr
+    assert "54 samples of vectors [2] in 2" in command(*arguments, "--drop-label", label).stderr
+
+
+def test_the_signs_of_samples_are_classes(frame, command):
+    arguments = (
+        "train",
+        saved(frame.assign(y=np.arange(60) % 3 - 1)),
+        *QUICK,
+        "--geometry=euclidean",
+    )
+    assert "in 3 classes" in command(*arguments).stderr
+
+
+def test_na_is_missing_once_values_are_said_to_be(frame, command, refusal):
+    grouped = saved(frame.assign(who=["EU", "NA", "AS", "SA", "AF"] * 12))
+    assert "'NA' is among the groups" in refusal("train", grouped, *QUICK, "--groups=who")
     frame.loc[:5, "y"] = "NA"
     arguments = "train", saved(frame), *QUICK, "--geometry=euclidean"
-    assert "in 3 classes" in (said := command(*arguments).stderr)
-    assert "'NA' is one of the classes" in said
     assert "54 samples of vectors [2] in 2 classes" in command(*arguments, "--missing=drop").stderr
 
 
@@ -150,7 +169,12 @@ def test_a_test_file_of_another_length_and_with_labels_as_text(signals, command)
         (lambda f: f, ["--test=t.csv", "--folds=3"], "--folds makes its own splits"),
         (lambda f: f, ["--test=t.csv", "--split=y"], "use one of them"),
         (lambda f: f.drop(columns="b"), ["--test=t.csv"], "t.csv, line 1: no column is named 'b'"),
-        (lambda f: f.assign(y="new"), ["--test=t.csv"], "0 samples in the training part"),
+        (
+            lambda f: f.assign(y="new", a=f.a + 1),
+            ["--test=t.csv"],
+            "0 samples in the training part",
+        ),
+        (lambda f: f, ["--test=t.csv"], "each training sample is also held out"),
         (lambda f: f, ["--split=a"], "line 2: the column 'a' is '0.1257"),
     ],
 )

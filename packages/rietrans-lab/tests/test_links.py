@@ -10,9 +10,9 @@ import torch
 import rietrans
 import rietrans_lab
 from rietrans_lab._data.graph import Graph
-from rietrans_lab._tasks.links import LinkTask
+from rietrans_lab._links.task import LinkTask
+from rietrans_lab._links.tree_layout import tree_layout
 from rietrans_lab._tasks.task import Settings
-from rietrans_lab._tasks.tree_layout import tree_layout
 from rietrans_lab.training import EdgeSplit, split_edges
 from rietrans_lab.training._link_prediction import reciprocal_rank
 

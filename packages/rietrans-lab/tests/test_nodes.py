@@ -123,6 +123,45 @@ def test_for_links_the_median_is_that_of_all_nodes(nodes, train):
     assert tensors("gaps") == tensors("filled")
 
 
+@pytest.mark.parametrize("label", ["NA", "-1", "-100", "-1.0"])
+def test_a_label_that_may_mean_unknown_needs_a_word(nodes, train, refusal, command, label):
+    options = *FILES, "--label=class", "--epochs=2"
+    train(*options, "--out=empty")
+    save(nodes.assign(**{"class": nodes["class"].replace("", label)}))
+    word = label.removesuffix(".0")
+    assert all(
+        f"--{flag} {word!r}" in refusal("train", *options) for flag in ("drop-label", "keep")
+    )
+    train(*options, "--drop-label", word, "--out=marked")
+    assert tensors("marked") == tensors("empty")
+    said = command("train", *options, "--keep", word, "--geometry=euclidean").stderr
+    assert "150 labels in 4 classes" in said
+
+
+def test_minus_one_is_a_class_only_beside_one(nodes, edges, command, refusal):
+    np.savetxt("edges.csv", edges, "%d")
+    arguments = "train", "edges.csv", "--features=n.npz", "--label=y", "--geometry=euclidean"
+    np.savez("n.npz", x=nodes[["u", "v"]], y=np.arange(NODES) % 3 - 1)
+    assert "'-1' is among the classes" in refusal(*arguments)
+    np.savez("n.npz", x=nodes[["u", "v"]], y=np.arange(NODES) % 2 * 2 - 1)
+    assert "150 labels in 2 classes" in command(*arguments, "--epochs=1").stderr
+
+
+def test_ids_and_groups_of_nodes_are_no_features(nodes, train):
+    save(nodes.assign(who=np.arange(NODES) // 10))
+    train(*FILES, "--label=class", "--groups=who", "--epochs=2", "--out=named")
+    save(nodes.assign(groups=np.arange(NODES) // 10, id=np.arange(NODES)))
+    train(*FILES, "--label=class", "--epochs=2", "--out=plain")
+    assert tensors("named") == tensors("plain")
+
+
+def test_features_in_other_units_are_refused(nodes, train, refusal, command):
+    train(*GIVEN, "--epochs=1", "--out=run")
+    save(nodes.assign(v=1000 * nodes.v))
+    assert "the feature 'v' is about 1000 times" in refusal("predict", "run", *FILES)
+    assert command("predict", "run", *FILES, "--trust-units").exit_code == 0
+
+
 def test_a_rare_class_loses_its_labels_and_keeps_its_nodes(nodes, refusal, command):
     nodes.iloc[70, 3] = "odd"
     save(nodes)

@@ -6,14 +6,13 @@ import zipfile
 import numpy as np
 import pytest
 
-from rietrans_lab._io.csv_file import CsvFile
-from rietrans_lab._io.csv_output import csv_text
-from rietrans_lab._io.formats import opening
-from rietrans_lab._io.formats.numpy_files import read_npz
-from rietrans_lab._io.graphs.edges import read_edge_list
-from rietrans_lab._io.graphs.read import read_graph
-from rietrans_lab._io.options import Source
-from rietrans_lab._io.table import Table
+from rietrans_lab._formats import opening
+from rietrans_lab._formats.csv_output import csv_text
+from rietrans_lab._formats.numpy_files import read_npz
+from rietrans_lab._formats.source import Gaps, Source
+from rietrans_lab._graphs.read import read_graph
+from rietrans_lab._samples.reading.from_table import open_table
+from rietrans_lab.edges import read_edges
 
 
 @pytest.fixture
@@ -26,9 +25,11 @@ def saved(tmp_path):
 
 
 def table(path):
-    found = Table.with_columns(CsvFile(path, print), ["class"], print)
+    found = open_table(Source(path), ["class"], print)
     label = found.column("class")
-    return found.numbers(found.numeric([label], print)).tolist(), found.names(label).tolist()
+    return found.numbers(found.numeric([label], print), Gaps()).tolist(), found.names(
+        label, Gaps()
+    ).tolist()
 
 
 def graph_in(path, features, header, note):
@@ -36,7 +37,7 @@ def graph_in(path, features, header, note):
 
 
 def edges(path, header=None):
-    listed = read_edge_list(Source(path, header=header), print)
+    listed = read_edges(path, header=header)
     return [(listed.names[a], listed.names[b]) for a, b in listed.pairs]
 
 
@@ -177,12 +178,6 @@ def test_nodes_that_look_alike_stay_apart_with_a_note(saved, other):
     assert set(graph.nodes) == {"007", "7", "New York", other}
     (note,) = notes
     assert note.startswith(f"'New York' and {other!r} count as two nodes")
-
-
-def test_a_node_that_a_spreadsheet_wrote_with_an_exponent_gets_a_note(saved):
-    notes = []
-    graph_in(saved("7,1200\n1.2E+03,8\n7,8\n"), None, False, notes.append)
-    assert notes[0].startswith("'1200' and '1.2E+03' count as two nodes")
 
 
 def test_formulas_stay_text():

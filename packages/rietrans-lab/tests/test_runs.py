@@ -13,7 +13,7 @@ import rietrans_lab
 from rietrans.plugins._registry import registry
 from rietrans_lab._cli import report
 from rietrans_lab._cli import train as train_command
-from rietrans_lab._models import network_estimator
+from rietrans_lab._samples import network_estimator
 from rietrans_lab._tasks import pictures
 from rietrans_lab.training import _checkpoint
 
@@ -158,7 +158,7 @@ def test_data_that_was_prepared_differently_stops_the_run_and_costs_nothing(
     before = contents(tmp_path / "run" / "unfinished")
     result = command("train", *arguments, "--geometry", "euclidean", "--resume")
     assert result.exit_code == 1
-    assert "as 0.1.0 did a constant channel" in result.stderr
+    assert "another release prepared or split the data differently" in result.stderr
     assert contents(tmp_path / "run" / "unfinished") == before
 
 
@@ -183,7 +183,7 @@ def test_a_checkpoint_stays_until_it_has_led_to_a_result(
     arguments = npz, "--epochs", 2, "--out", tmp_path / "run", "--geometry", "all"
     interrupted(1, *arguments)
     again = "train", *arguments, "--geometry", "euclidean", "--resume"
-    work, fit = tmp_path / "run" / "unfinished", rietrans_lab.RiemannianClassifier._fit
+    work, fit = tmp_path / "run" / "unfinished", rietrans_lab.RiemannianClassifier.fit
     before = contents(work)
 
     def failing(model, *given, **options):
@@ -192,7 +192,7 @@ def test_a_checkpoint_stays_until_it_has_led_to_a_result(
         return fit(model, *given, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(rietrans_lab.RiemannianClassifier, "_fit", failing)
+        patch.setattr(rietrans_lab.RiemannianClassifier, "fit", failing)
         if fault == "absent":
             patch.setattr(rietrans, "manifolds", lambda: ["euclidean"])
         assert "twin.checkpoint has led to no result" in command(*again).stderr
@@ -272,7 +272,7 @@ def test_no_input_is_replaced_or_removed(tmp_path, monkeypatch, refusal, name, r
     (path := tmp_path / name).parent.mkdir(exist_ok=True)
     for file, start in (path, 0), (tmp_path / "other.csv", 1):
         file.write_text(
-            "n,a,y\n" + "".join(f"n{i},{start + i * 7 % 30}.5,{i % 2}\n" for i in range(30))
+            "n,a,y\n" + "".join(f"n{i},{i * 7 % 30}.{start + 1},{i % 2}\n" for i in range(30))
         )
     (tmp_path / "link.csv").symlink_to(path)
     np.savetxt("edges.csv", [(i, (i + 1) % 30) for i in range(30)], "n%d", ",")

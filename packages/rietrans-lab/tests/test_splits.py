@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from rietrans_lab._tasks.sample_split import split_samples
+from rietrans_lab._tasks.splits import Splitter
 
 CLASSES = np.array(["a", "b", "c"])
 
 
 def test_the_classes_stay_in_proportion():
     labels = np.repeat([0, 1, 2], [500, 300, 200])
-    (split,) = split_samples(CLASSES, labels, None, None, 0)
+    (split,) = Splitter(None, 0, None).by_class(CLASSES, labels)
     assert sorted(np.concatenate(split)) == list(range(1000))
     counts = [np.bincount(labels[part]).tolist() for part in split]
     assert counts == [[280, 168, 112], [70, 42, 28], [150, 90, 60]]
@@ -17,7 +17,7 @@ def test_the_classes_stay_in_proportion():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_classes_stay_in_proportion_when_each_group_has_one(seed):
     groups = np.arange(120) // 4
-    for split in split_samples(CLASSES, groups // 10, groups, 5, seed):
+    for split in Splitter(5, seed, groups).by_class(CLASSES, groups // 10):
         assert np.bincount(groups[split.testing] // 10).tolist() == [8, 8, 8]
 
 
@@ -26,7 +26,7 @@ def test_the_classes_stay_in_proportion_when_each_group_has_one(seed):
 def test_no_group_is_on_two_sides(groups, folds):
     labels = np.arange(120) % 3
     for seed in range(3):
-        splits = split_samples(CLASSES, labels, groups, folds, seed)
+        splits = Splitter(folds, seed, groups).by_class(CLASSES, labels)
         for split in splits:
             assert sorted(np.concatenate(split)) == list(range(120))
             assert sum(len(set(groups[part])) for part in split) == len(set(groups))
@@ -42,7 +42,7 @@ def test_the_smallest_class_that_can_be_split(folds, least, grouped, others):
     def split(size, seed):
         labels = np.repeat([0, 1, 2], [others, size, others])
         groups = np.arange(len(labels)) if grouped else None
-        return labels, split_samples(CLASSES, labels, groups, folds, seed)
+        return labels, Splitter(folds, seed, groups).by_class(CLASSES, labels)
 
     for seed in range(5):
         labels, splits = split(least, seed)

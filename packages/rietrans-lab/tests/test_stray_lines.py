@@ -1,4 +1,4 @@
-"""Lines and columns that are no data: they are left out, or pointed out by number."""
+"""Lines and columns that are no data: they are left out, or stop the command."""
 
 import csv
 
@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import rietrans_lab
-from rietrans_lab._io.csv_file import CsvFile, Row
-from rietrans_lab._io.graphs.edges import read_edge_list
-from rietrans_lab._io.graphs.read import read_graph
-from rietrans_lab._io.options import Source
-from rietrans_lab._io.table import Table
+from rietrans_lab._formats.sheet import Row, TextSheet
+from rietrans_lab._formats.source import Gaps, Source
+from rietrans_lab._formats.table import Table
+from rietrans_lab._graphs.read import read_graph
+from rietrans_lab.edges import read_edges
 
 NUMBERED = [(str(a), str((a - 2 + step) % 20 + 2)) for a in range(2, 22) for step in (1, 2)]
 NAMED = [(f"n{a}", f"n{b}") for a, b in NUMBERED]
@@ -25,10 +25,10 @@ def lines(pairs, form="{},{}"):
 def read(tmp_path):
     """The edges of a file with these lines, and the notes on it."""
 
-    def run(lines, header=None, known=()):
+    def run(lines, header=None, **options):
         (tmp_path / "edges.csv").write_text("\n".join(lines), "utf-8")
         notes = []
-        listed = read_edge_list(Source(tmp_path / "edges.csv", header=header), notes.append, known)
+        listed = read_edges(tmp_path / "edges.csv", header=header, note=notes.append, **options)
         return [(listed.names[a], listed.names[b]) for a, b in listed.pairs], " ".join(notes)
 
     return run
@@ -61,9 +61,7 @@ def test_a_clean_list_gets_no_note(read, pairs):
 def test_comments_among_numbers_are_left_out(read, form, place, comment):
     text = lines(NUMBERED, form)
     text.insert(place, form[2].join(comment))
-    pairs, notes = read(text)
-    assert pairs == NUMBERED
-    assert f"line {place + 1}" in notes
+    assert read(text)[0] == NUMBERED
 
 
 @pytest.mark.parametrize("form", ["{},{}", "{} {}"])
@@ -79,52 +77,99 @@ def test_comments_that_cannot_be_edges_are_left_out_among_names(read, form, comm
 def test_comments_after_numbers_are_left_out(read, form, comment, place):
     text = lines(NUMBERED, form)
     text[place] += comment
-    pairs, notes = read(text)
-    assert pairs == NUMBERED
-    assert f"line {place + 1}" in notes
+    assert read(text)[0] == NUMBERED
 
 
 @pytest.mark.parametrize(
     ("pairs", "stray"),
     [
         (NAMED, ("#two", "words")),
-        (NAMED, ("%", "n3")),
+        (NAMED, ("--", "n3")),
         (NAMED, ("n3", "n4 # old")),
         (NAMED, ("(n3", "n4)")),
         (NAMED, ("20", "40")),
         (NUMBERED, ("3", "total")),
     ],
 )
-def test_a_line_that_may_be_an_edge_stays_one_with_a_note(read, pairs, stray):
+def test_a_line_that_may_be_no_edge_stops_until_its_node_is_kept(read, pairs, stray):
     pairs = [*pairs[:7], stray, *pairs[7:]]
-    found, notes = read(lines(pairs))
-    assert found == pairs
-    assert "line 8: the node" in notes
+    with pytest.raises(ValueError, match=r"line 8: .* say --keep '"):
+        read(lines(pairs))
+    assert read(lines(pairs), keep=stray) == (pairs, "")
 
 
 @pytest.mark.parametrize("first", [("20", "40"), ("22", "40"), ("0", "1")])
 @pytest.mark.parametrize(
     "pairs", [NUMBERED, NUMBERED + [(b, a) for a, b in NUMBERED]], ids=["once", "both ways"]
 )
-def test_counts_or_a_numbered_header_stay_an_edge_with_a_note(read, first, pairs):
+def test_counts_or_a_numbered_header_need_a_word(read, first, pairs):
     text = lines([first, *pairs], "{} {}")
-    found, notes = read(text)
-    assert found == [first, *pairs]
-    assert "line 1: " in notes
-    assert "--header" in notes
+    with pytest.raises(ValueError, match=r"line 1: .* say --header or --no-header"):
+        read(text)
     assert read(text, True) == (pairs, "")
-    assert read(text, False) == (found, "")
+    assert read(text, False) == ([first, *pairs], "")
+
+
+@pytest.mark.parametrize("counts", ["20 40", "20", "20 20 40"])
+@pytest.mark.parametrize("pairs", [NUMBERED, NAMED])
+def test_no_line_of_counts_becomes_an_edge(read, counts, pairs):
+    text = [counts, *lines(pairs, "{} {}")]
+    assert read(text, True)[0] == pairs
+    if (counts, pairs) == ("20", NAMED):  # no node has that name, so it is a title
+        assert read(text)[0] == pairs
+    else:
+        with pytest.raises(ValueError, match=r"line 1: .*--header"):
+            read(text)
 
 
 def test_a_numbered_header_over_nodes_that_include_0_and_1(read):
-    assert "--header" in read(lines([("0", "1"), *NUMBERED, ("0", "5"), ("1", "6")]))[1]
+    with pytest.raises(ValueError, match="--header"):
+        read(lines([("0", "1"), *NUMBERED, ("0", "5"), ("1", "6")]))
 
 
-@pytest.mark.parametrize("header", [None, True])
-def test_counts_below_a_comment(read, header):
-    assert (
-        "line 2: it is taken for an edge" in read(["%,sym", "22,40", *lines(NUMBERED)], header)[1]
-    )
+@pytest.mark.parametrize("comment", ["%,sym", "#nodes,edges", "# nodes edges"])
+def test_counts_below_a_comment(read, comment):
+    with pytest.raises(ValueError, match=r"line 2: .* the numbers of nodes and edges"):
+        read([comment, "22,40", *lines(NUMBERED)])
+
+
+WEIGHTED = [(*pair, ("1", "0", "2.5", "0.0")[index % 4]) for index, pair in enumerate(NUMBERED)]
+
+
+@pytest.mark.parametrize(
+    ("head", "form", "options"),
+    [
+        (["source,target,Weight"], "{},{},{}", {}),
+        (["% sym weighted"], "{} {} {}", {}),
+        (["u,v,w"], "{},{},{}", {"source": "u", "target": "v", "weight": "w"}),
+        ([], "{} {} {}", {"source": "1", "target": "2", "weight": "3"}),
+    ],
+)
+def test_a_row_of_weight_0_is_no_edge(read, head, form, options):
+    text = [*head, *lines(WEIGHTED, form)]
+    pairs, notes = read(text, **options)
+    assert pairs == NUMBERED[::2]
+    assert "20 rows have the weight 0" in notes
+    assert read(text, **options | {"weight": "none"})[0] == NUMBERED
+
+
+@pytest.mark.parametrize(
+    ("head", "form"),
+    [([], "{} {} {}"), (["from,to,linked"], "{},{},{}"), ([], "{} {} {{'weight': {}}}")],
+)
+def test_a_zero_in_another_column_needs_a_word(read, head, form):
+    with pytest.raises(
+        ValueError, match=r"say --weight '\w+' if that means no edge, or --weight none"
+    ):
+        read([*head, *lines(WEIGHTED, form)], source="1", target="2")
+
+
+@pytest.mark.parametrize("dash", ["-- ", "- ", "  * ", "\t- ", "├── ", "|-- "])
+@pytest.mark.parametrize("header", [None, False])
+@pytest.mark.parametrize("name", ["cat", "big cat"])
+def test_an_outline_is_refused(read, dash, header, name):
+    with pytest.raises(ValueError, match="is an outline"):
+        read(["animal", *(f"{dash}{name}{number}" for number in range(30))], header)
 
 
 def test_a_marked_header_is_still_a_header(read):
@@ -134,7 +179,7 @@ def test_a_marked_header_is_still_a_header(read):
 
 
 def test_a_known_node_is_no_comment(read):
-    assert read(["1,2", "#a,1"], known={"1", "2", "#a"}) == ([("1", "2"), ("#a", "1")], "")
+    assert read(["1,2", "#a,1"], keep={"1", "2", "#a"}) == ([("1", "2"), ("#a", "1")], "")
 
 
 @pytest.mark.parametrize("header", [[], ["source,target"], ['"source","target"']])
@@ -158,11 +203,13 @@ def test_pairs_in_brackets_are_refused(read, form):
 def with_features(tmp_path):
     """The features that are read from a saved frame, in the nodes' order, and the notes."""
 
-    def run(frame, pairs=NUMBERED, **options):
+    def run(frame, pairs=NUMBERED, ignore=(), **options):
         (tmp_path / "edges.csv").write_text("\n".join(lines(pairs)))
         frame.to_csv(tmp_path / "nodes.csv", **options)
         notes = []
-        source = Source(tmp_path / "edges.csv", features=tmp_path / "nodes.csv", header=False)
+        source = Source(
+            tmp_path / "edges.csv", features=tmp_path / "nodes.csv", header=False, ignore=ignore
+        )
         graph = read_graph(source, notes.append)
         return graph.features.tolist(), " ".join(notes)
 
@@ -208,9 +255,15 @@ def test_an_index_of_nodes_names_them(with_features):
     assert with_features(frame.set_index("id").rename_axis(None), FROM_0) == wanted
 
 
-@pytest.mark.parametrize("options", [{"header": False}, {"index_label": "index"}])
-def test_a_second_column_that_names_every_node_is_pointed_out(with_features, options):
-    assert "names every node" in with_features(nodes(range(20)), FROM_0, **options)[1]
+@pytest.mark.parametrize(
+    ("options", "first"), [({"header": False}, "1"), ({"index_label": "row"}, "row")]
+)
+def test_two_columns_that_name_every_node_need_a_word(with_features, options, first):
+    frame = nodes(range(20))
+    with pytest.raises(ValueError, match=f"both name every node; say --ignore '{first}'"):
+        with_features(frame, FROM_0, **options)
+    wanted = with_features(frame, FROM_0, index=False)
+    assert with_features(frame, FROM_0, [first], **options) == wanted
 
 
 @pytest.fixture
@@ -231,16 +284,37 @@ def test_an_index_that_was_read_and_saved_again_is_no_feature(noise, tmp_path, t
     assert again == clean
 
 
+@pytest.mark.parametrize("heading", ["id", "Sample ID", "PassengerId", "row_id", "index"])
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_column_of_ids_is_no_feature(noise, tmp_path, train, heading, seed):
+    frame = noise if seed is None else noise.sample(frac=1, random_state=seed)
+    frame.to_csv(tmp_path / "clean.csv", index=False)
+    frame.set_axis(7 * frame.index + 1).to_csv(tmp_path / "ids.csv", index_label=heading)
+    clean, ids = (train(tmp_path / f"{n}.csv", "--label=y", "--epochs=2") for n in ("clean", "ids"))
+    assert ids == clean
+    assert train(tmp_path / "ids.csv", "--label=y", "--keep", heading)["test"] > 0.85
+
+
 @pytest.mark.parametrize(
-    "change", [lambda f: f, lambda f: f.reset_index(drop=True).sample(frac=1, random_state=0)]
+    ("name", "values"),
+    [
+        ("n", np.arange(118) + 1),
+        ("n", np.random.default_rng(0).permutation(130)[:118]),
+        ("time", 1.7e9 - np.arange(118) / 4),
+        ("who", np.arange(118) // 5),
+        ("subject", np.arange(118) % 7),
+    ],
 )
-def test_row_numbers_with_gaps_or_shuffled_are_pointed_out(noise, tmp_path, command, change):
-    frame, options = change(noise).reset_index(), ("--epochs=1", "--geometry=euclidean")
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    said = command("train", tmp_path / "a.csv", "--label=y", *options).stderr
-    assert said.count("counts the rows") == said.count("'index' counts the rows") == 1
-    np.savez(tmp_path / "a.npz", x=frame[["a", "index"]], y=frame.y.to_numpy(str))
-    assert "x[:, 1] counts the rows" in command("train", tmp_path / "a.npz", *options).stderr
+def test_a_column_that_may_number_rows_needs_a_word(noise, tmp_path, train, refusal, name, values):
+    (frame := noise.assign(**{name: values})).to_csv(path := tmp_path / "a.csv", index=False)
+    line = refusal("train", path, "--label=y")
+    assert all(f"--{flag} {name!r}" in line for flag in ("ignore", "groups", "keep"))
+    kept, left = (train(path, "--label=y", "--epochs=1", f, name) for f in ("--keep", "--ignore"))
+    assert kept["parameters"] == left["parameters"] + 64
+    if name != "subject":
+        np.savez(path := tmp_path / "a.npz", x=frame[["a", "b", name]], y=frame.y.to_numpy(str))
+        assert "x[:, 2] may number the rows" in refusal("train", path)
+        assert train(path, "--epochs=1", "--keep=2") == kept
 
 
 def test_a_table_without_a_header(noise, tmp_path, train, command, refusal):
@@ -265,16 +339,13 @@ def test_a_table_without_a_header(noise, tmp_path, train, command, refusal):
         assert "a number from 1 to 5" in refusal("train", bare, "--no-header", "--label", label)
 
 
-def test_a_header_that_looks_like_a_sample_is_pointed_out(noise, tmp_path, command):
+def test_a_header_that_looks_like_a_sample_needs_a_word(noise, tmp_path, command, refusal):
     noise.to_csv(tmp_path / "a.csv", index=False, header=False)
     arguments = "train", tmp_path / "a.csv", "--label=no", "--epochs=1", "--geometry=euclidean"
-    result = command(*arguments)
-    assert result.exit_code == 0
-    assert "line 1: " in result.stderr
-    assert "--no-header" in result.stderr
-    assert "Note" not in command(*arguments, "--header").stderr
-    noise.set_axis([0, 1, "no"], axis=1).to_csv(tmp_path / "a.csv", index=False)
-    assert "Note" not in command(*arguments).stderr
+    assert "line 1: it may be the header or a sample; say --header" in refusal(*arguments)
+    assert command(*arguments, "--header").exit_code == 0
+    noise.set_axis([400, 450.5, "NO"], axis=1).to_csv(tmp_path / "a.csv", index=False)
+    assert command(*arguments).exit_code == 0
 
 
 def test_a_wide_header_is_not_searched_anew_for_each_column(tmp_path):
@@ -287,10 +358,7 @@ def test_a_wide_header_is_not_searched_anew_for_each_column(tmp_path):
 
     names = [f"c{index}" for index in range(100)]
     (tmp_path / "a.csv").write_text(",".join(names) + "\n" + ",".join(map(str, range(100))))
-    read, headings = (
-        Table.with_columns(CsvFile(tmp_path / "a.csv", print), names, print),
-        Counted(names),
-    )
-    table = Table(read.file, Row(1, headings), read.rows)
-    assert table.numbers([name.upper() for name in names]).tolist() == [list(range(100))]
+    headings = Counted(names)
+    table = Table(TextSheet(tmp_path / "a.csv", ",", bool), Row(1, headings))
+    assert table.numbers([name.upper() for name in names], Gaps()).tolist() == [list(range(100))]
     assert headings.passes < 5

@@ -5,15 +5,16 @@ import gzip
 import sys
 import tracemalloc
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
 
-from rietrans_lab._io.formats import opening, sheets
-from rietrans_lab._io.options import Source
-from rietrans_lab._io.source import read_source
+from rietrans_lab._cli.tasks import read_source
+from rietrans_lab._formats import frames, opening
+from rietrans_lab._formats.source import Source
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("pyarrow")
@@ -101,7 +102,7 @@ def test_a_random_graph(tmp_path, name, seed):
     path = written(frame[["w", "whom", "who"]], tmp_path, name)
     graph, notes = read(path, source="Who", target="whom")
     assert edges_of(graph) == wanted
-    assert "weights and other columns are ignored" in notes
+    assert "only the columns" in notes
     plain = frame[["who", "whom"]].set_axis(["from", "to"], axis=1)
     assert edges_of(read(written(plain, tmp_path, name))[0]) == wanted
 
@@ -202,7 +203,7 @@ def test_two_columns_of_a_wider_list(text, content, ends):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("a b 0.5\nb c 1\n", [], "--source 1 --target 2 (weights and other columns are ignored)"),
+        ("a b 0.5\nb c 1\n", [], "--source 1 --target 2"),
         ("source target\n1 0 0.5\n2 0 1\n3 1 1\n", [], "--source 1 --target 2"),
         ("a b 1\nb c 1\n", ["--source=1", "--target=4"], "3 columns, so there is no column 4"),
         ("a b 1\nb c 1\n", ["--source=0", "--target=1"], "a number from 1"),
@@ -219,9 +220,9 @@ def test_an_unclear_file_names_the_flag(text, refusal, content, options, message
     assert message in refusal("train", text(content), *options)
 
 
-def test_a_name_with_the_delimiter_among_picked_columns_is_pointed_out(text):
-    _, notes = read(text("a b 1\nb c 1\nNew York b 1\nc a 1\n"), source="1", target="2")
-    assert "line 3: 4 cells" in notes
+def test_a_name_with_the_delimiter_among_picked_columns_is_refused(text):
+    with pytest.raises(ValueError, match="line 3: 4 cells"):
+        read(text("a b 1\nb c 1\nNew York b 1\nc a 1\n"), source="1", target="2")
 
 
 def test_semicolons_within_the_cells_of_a_comma_separated_file(text):
@@ -230,7 +231,8 @@ def test_semicolons_within_the_cells_of_a_comma_separated_file(text):
     wanted, rows = {frozenset(("a;1", "b")), frozenset(("a;1", "c"))}, "a;1,b\na;1,c\n"
     assert edges_of(read(text("source,target\n" + rows))[0]) == wanted
     assert edges_of(read(text(rows), delimiter=",")[0]) == wanted
-    assert "say --delimiter ','" in read(text(rows))[1]
+    with pytest.raises(ValueError, match="say --delimiter ',' or --delimiter ';'"):
+        read(text(rows))
 
 
 def test_commas_within_the_cells_of_a_semicolon_separated_file(text):
@@ -250,7 +252,100 @@ def test_r_without_quotes(text):
         text("a\tclass\ngene1\t1.5\tx\ngene2\tNA\ty\n"), label="class", missing="drop"
     )
     assert (data.views["vectors"].tolist(), data.y.tolist()) == ([[1.5]], ["x"])
-    assert "name the rows" in notes
+    assert "of a name: column 1" in notes
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_truth_values_are_features(tmp_path, name):
+    frame = pd.get_dummies(
+        pd.DataFrame({"colour": list("rgbr"), "class": list("aabb")}), columns=["colour"]
+    )
+    data, _ = read(written(frame, tmp_path, name), label="class")
+    assert data.views["vectors"].tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 0], [0, 0, 1]]
+
+
+ARFF = """% By us
+@RELATION flowers
+@ATTRIBUTE 'petal length' REAL
+@ATTRIBUTE stems INTEGER
+@ATTRIBUTE class {Zoë,007,'a b'}
+@DATA
+1.5,2,Zoë
+?,3,007
+% more
+2.5,4,'a b'
+"""
+
+
+@pytest.mark.parametrize("change", [lambda path: None, on_windows])
+def test_arff(tmp_path, refusal, change):
+    (path := tmp_path / "a.arff").write_text(ARFF, "utf-8")
+    change(path)
+    data, _ = read(path, label="class", missing="median")
+    np.testing.assert_array_equal(data.views["vectors"], [[1.5, 2], [np.nan, 3], [2.5, 4]])
+    assert (data.columns, data.y.tolist()) == (["petal length", "stems"], ["Zoë", "007", "a b"])
+    assert "ARFF; name its classes with --label" in refusal("train", path)
+    assert "say --regress" in refusal("train", path, "--label=stems")
+    assert "end its name in .arff" in refusal("train", path.rename(tmp_path / "a.txt"))
+    path.write_text(ARFF.replace("INTEGER", "string"), "utf-8")
+    assert "string attributes" in refusal("train", path, "--label=class")
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [("a.gml", nx.write_gml), ("a.graphml", nx.write_graphml), ("a.net", nx.write_pajek)],
+)
+def test_what_networkx_writes(tmp_path, refusal, name, write):
+    graph = nx.Graph([("007", "Zoë"), ("Zoë", "a b"), ("a b", "7")])
+    wanted = set(map(frozenset, graph.edges))
+    graph.add_edge("007", "7", weight=0)
+    write(graph, path := tmp_path / name)
+    assert edges_of(read(path)[0]) == wanted
+    assert len(edges_of(read(path, weight="none")[0])) == 4
+    on_windows(path)
+    assert edges_of(read(pack(path))[0]) == wanted
+    assert f"end its name in {path.suffix}" in refusal("train", path.rename(tmp_path / "a.txt"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.net", "% ours\n*Vertices 3\n*Edges\n1 2\n2 3\n"),
+        (
+            "a.net",
+            '*Vertices 3\n1\n2 "2"\n3\n\n*Arcs :1 "likes"\n1 2 1\n*Edges :2 "knows"\n2 3 1\n',
+        ),
+        (
+            "a.gml",
+            'Creator "us"\ngraph\n[ node [ id 1 ] node [ id 2 ] node [ id 3 ] edge [ source 1 '
+            "target 2 ] edge [ source 2 target 1 ] edge [ source 2 target 3 value 2 ] ]",
+        ),
+    ],
+)
+def test_graphs_as_other_programs_write_them(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert edges_of(read(tmp_path / name)[0]) == {frozenset("12"), frozenset("23")}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.net", "*Vertices 3\n*Edgeslist\n1 2 3\n", "Pajek's *Edgeslist"),
+        ("a.gml", "graph [ node [", "cut short, damaged or not GML"),
+        ("a.json", '{"a": 1}', "is structured text"),
+        ("a.rds", "x", "a file of R"),
+        ("a.dot", "graph { a -- b }", "a graph in a format, which is not read"),
+        ("a.mff/signal1.bin", "x", "a continuous recording"),
+        ("bids/dataset_description.json", "{}", "a BIDS data set"),
+        ("uea/A_TRAIN.ts", "x", "give its *_TRAIN.ts"),
+        ("cora/ind.cora.graph", "x", "Planetoid"),
+        ("mine/trials.npz", "x", "give one of its files: trials.npz"),
+    ],
+)
+def test_what_is_not_read_is_named(tmp_path, refusal, name, content, message):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(content)
+    assert message in refusal("train", tmp_path / name.partition("/")[0])
 
 
 def test_a_workbook_as_people_keep_it(tmp_path, refusal):
@@ -319,11 +414,11 @@ def test_a_packed_file_meets_the_limit_before_it_fills_the_memory(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
-@pytest.mark.parametrize("cells", [["x" * 1000] * 200, np.arange(20_000) / 7], ids=["same", "many"])
-def test_the_limit_holds_for_unpacked_cells(tmp_path, monkeypatch, name, cells):
-    path = written(pd.DataFrame({"class": cells}), tmp_path, name)
-    monkeypatch.setattr(sheets, "MOST_BYTES", 100_000)
-    with pytest.raises(ValueError, match="unpacks to more than the limit of 100,000"):
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_CELLS"])
+def test_the_limits_hold_for_unpacked_cells(tmp_path, monkeypatch, name, limit):
+    path = written(pd.DataFrame({"class": np.arange(2000) / 7}), tmp_path, name)
+    monkeypatch.setattr(frames, limit, 1000)
+    with pytest.raises(ValueError, match="unpacks to more than the limit of 1,000"):
         read(path, label="class")
 
 

@@ -17,7 +17,7 @@ SLACK = 1e-4
 FAR = 1e-2
 """How far off a point must be for its output to become NaN. bfloat16 rounding stays below."""
 
-_COMPLEX = (
+COMPLEX_ADVICE = (
     "the geometries are real, so keep both parts side by side: write a matrix A + iB as "
     "[[A, -B], [B, A]], and a vector or a signal's channels as [A, B]"
 )
@@ -64,7 +64,7 @@ def as_floating(owner: object, name: str, x: Any) -> Tensor:
         return x
     if x.dtype in (torch.float16, torch.bfloat16) and autocasting(x):
         return x.float()
-    advice = _COMPLEX if x.is_complex() else "convert it with .float()"
+    advice = COMPLEX_ADVICE if x.is_complex() else "convert it with .float()"
     raise TypeError(f"{owner}: {name} must be float32 or float64, got {x.dtype}; {advice}")
 
 

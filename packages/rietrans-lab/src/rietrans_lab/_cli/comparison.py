@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from rietrans_lab._models.descriptions import Model
-from rietrans_lab._tasks.task import WITH_FILTERS, Settings, Task, Trial
+from rietrans_lab._saved import Model
+from rietrans_lab._tasks.task import WITH_FILTERS, FoldResult, Settings, Task
 from rietrans_lab.training import Session
 
 Sessions = Callable[[str], AbstractContextManager[Session]]
@@ -24,7 +24,7 @@ class Comparison:
     sessions: Sessions
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each geometry's line of `--json`."""
-    trials: dict[str, list[Trial]] = field(default_factory=dict)
+    folds: dict[str, list[FoldResult]] = field(default_factory=dict)
     reported: list[str] = field(default_factory=list)
     """The names of the trainings that have led to a result."""
     _model: Model | None = None
@@ -37,25 +37,25 @@ class Comparison:
         return self.task.metric.best(scores) if scores else None
 
     def add(self, geometry: str) -> dict[str, Any]:
-        start, folds, trials = time.perf_counter(), self.settings.folds, []
+        start, folds, scored = time.perf_counter(), self.settings.folds, []
         names = [f"{geometry}, fold {fold + 1}" for fold in range(folds)] if folds else [geometry]
         for fold, name in enumerate(names):
             with self.sessions(name) as session:
-                model, trial = self.task.trial(geometry, fold, session)
-            trials.append(trial)
-        tests = [trial.test for trial in trials]
-        self.trials[geometry] = trials
+                model, last = self.task.run_fold(geometry, fold, session)
+            scored.append(last)
+        tests = [fold.test for fold in scored]
+        self.folds[geometry] = scored
         self.reported += names
         self.results[geometry] = {
             "geometry": geometry,
             "metric": self.task.metric.name,
-            "validation": statistics.fmean(trial.validation for trial in trials),
+            "validation": statistics.fmean(fold.validation for fold in scored),
             "test": statistics.fmean(tests),
             **({"std": statistics.stdev(tests), "folds": tests} if folds else {}),
             "seconds": round(time.perf_counter() - start, 2),
-            "backend": trial.backend,
-            "parameters": trial.parameters,
-            "epochs": max(len(trial.history.loss) for trial in trials),
+            "backend": last.backend,
+            "parameters": last.parameters,
+            "epochs": max(len(fold.history.loss) for fold in scored),
             "seed": self.settings.seed,
         }
         best = self.best

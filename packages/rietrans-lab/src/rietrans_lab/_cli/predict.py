@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
+from rietrans_lab._cli.options import FILE, reading_options, take_source
 from rietrans_lab._cli.predictions import predictions
-from rietrans_lab._cli.reading import FILE, reading_options, take_source
-from rietrans_lab._io.csv_output import csv_text, record_rows, write_csv
-from rietrans_lab._io.run_files import RESULTS
-from rietrans_lab._models.saved import load
+from rietrans_lab._formats.csv_output import csv_text, record_rows, write_csv
+from rietrans_lab._formats.pick import holds_arrays
+from rietrans_lab._formats.run_files import RESULTS
+from rietrans_lab._saved import load_described
 from rietrans_lab.files import first_among
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
@@ -32,9 +33,6 @@ def _print(lines: Iterable[str]) -> None:
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("path")
-@click.option(
-    "--header/--no-header", default=None, help="Whether a table or list of pairs has a header."
-)
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write a CSV file instead."
 )
@@ -65,9 +63,10 @@ def predict(
         raise ValueError(f"{out} exists; choose another name, or replace it with --overwrite")
     if out and not out.parent.is_dir():
         raise ValueError(f"the folder {out.parent} does not exist; create it first")
+    holds_arrays(Path(path))  # names a format that is not read
     if path != "digits" and not Path(path).is_file():
         raise ValueError(f"{path} {'is not a file' if Path(path).exists() else 'does not exist'}")
-    records = predictions(load(folder), source, _note)
+    records = predictions(*load_described(folder), source, _note)
     if out:
         write_csv(out, record_rows(records))
     elif as_json:

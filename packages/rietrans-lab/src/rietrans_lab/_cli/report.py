@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from rietrans_lab._cli.comparison import Comparison
-from rietrans_lab._io.run_files import CURVES, METRICS, write_json
-from rietrans_lab._models.descriptions import Model
-from rietrans_lab._models.saved import save
+from rietrans_lab._formats.run_files import CURVES, METRICS, write_json
+from rietrans_lab._formats.source import Source
+from rietrans_lab._saved import Model, save
 from rietrans_lab._tasks.task import Metric
 
 
@@ -55,12 +55,17 @@ def show_results(results: list[dict[str, Any]], metric: Metric, as_json: bool) -
 
 
 def write_results(
-    folder: Path, comparison: Comparison, best: str, model: Model, run: dict[str, Any]
+    folder: Path,
+    comparison: Comparison,
+    best: str,
+    model: Model,
+    run: dict[str, Any],
+    source: Source,
 ) -> None:
     from rietrans_lab._tasks.pictures import draw_curves  # matplotlib is slow to import
 
-    task, trials = comparison.task, comparison.trials
-    histories = {name: [trial.history for trial in folds] for name, folds in trials.items()}
+    task, scored = comparison.task, comparison.folds
+    histories = {name: [fold.history for fold in folds] for name, folds in scored.items()}
     draw_curves(folder / CURVES, histories, task.curve)
     metrics = {
         "best": best,
@@ -69,5 +74,5 @@ def write_results(
         "run": run,
         "curves": {name: list(map(vars, folds)) for name, folds in histories.items()},
     }
-    write_json(folder / METRICS, metrics | task.write_details(folder, best, model, trials[best]))
-    save(model, folder)
+    write_json(folder / METRICS, metrics | task.write_details(folder, best, model, scored[best]))
+    save(model, folder, source)

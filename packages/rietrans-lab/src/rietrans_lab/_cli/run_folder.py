@@ -8,7 +8,14 @@ from urllib.parse import quote
 
 import filelock
 
-from rietrans_lab._io.run_files import DESCRIPTION, DETAILS, METRICS, RESULTS, read_json, write_json
+from rietrans_lab._formats.run_files import (
+    DESCRIPTION,
+    DETAILS,
+    METRICS,
+    RESULTS,
+    read_json,
+    write_json,
+)
 from rietrans_lab.files import first_among
 from rietrans_lab.training._checkpoint import read_parts
 

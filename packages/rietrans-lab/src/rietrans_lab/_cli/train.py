@@ -15,17 +15,17 @@ from rich.progress import Progress
 import rietrans
 from rietrans.plugins import Kind, PluginError, front_ends, suits
 from rietrans_lab._cli.comparison import Comparison
-from rietrans_lab._cli.reading import FILE, reading_options, take_source
+from rietrans_lab._cli.options import FILE, reading_options, take_source
 from rietrans_lab._cli.report import score_text, show_results, write_results
 from rietrans_lab._cli.run_folder import RunFolder
+from rietrans_lab._cli.tasks import read_source
+from rietrans_lab._data.geometries import MOST_COORDINATES, Unsuitable
 from rietrans_lab._data.graph import NodeClasses
 from rietrans_lab._data.labelled import Labelled
-from rietrans_lab._io.options import Missing, Source
-from rietrans_lab._io.source import read_source
-from rietrans_lab._models.geometries import MOST_COORDINATES, NoSuchSize
-from rietrans_lab._tasks.links import LinkTask
-from rietrans_lab._tasks.nodes import NodeTask
-from rietrans_lab._tasks.samples import SampleTask
+from rietrans_lab._formats.source import Missing, Source
+from rietrans_lab._links.task import LinkTask
+from rietrans_lab._nodes.task import NodeTask
+from rietrans_lab._samples.task import SampleTask
 from rietrans_lab._tasks.task import WITH_FILTERS, Settings, Task
 from rietrans_lab.training import Session
 from rietrans_lab.training._fingerprint import ForeignCheckpoint
@@ -102,8 +102,12 @@ def _compare(comparison: Comparison, rows: list[str], team: Team) -> list[str]:
         except (OSError, ForeignCheckpoint):
             raise  # no fault of the geometry, and --resume can go on once it is mended
         except (ValueError, PluginError) as error:
-            if isinstance(error, NoSuchSize) and name not in chosen:
-                _tell(team, f"Note: left out, since {error}")
+            if (
+                isinstance(error, Unsuitable)
+                and name not in chosen
+                and name.removesuffix(WITH_FILTERS) not in chosen
+            ):
+                _tell(team, f"Note: {name} is left out, since {error}")
                 continue
             failures.append(f"{name}: {error}")
             if _wants_traceback():
@@ -112,7 +116,7 @@ def _compare(comparison: Comparison, rows: list[str], team: Team) -> list[str]:
             failures.append(f"{name}: {type(error).__name__}: {error} (see rietrans --traceback)")
             if _wants_traceback() or team.size > 1:  # the others may not have failed with it
                 raise
-    return failures
+    return failures if failures or comparison.results else ["no installed geometry suits the data"]
 
 
 def _wants_traceback() -> bool:
@@ -154,7 +158,7 @@ def _run(
             model = comparison.model(best)
             if team.leads:
                 with folder.publishing() as place:
-                    write_results(place, comparison, best, model, run)
+                    write_results(place, comparison, best, model, run, source)
             _tell(team, f"Saved {best} in {out}.")
         if folder and team.leads and (kept := folder.finish(comparison.reported)):
             _tell(team, f"Note: {kept}")
@@ -179,11 +183,6 @@ def _run(
     "--ignore", metavar="COLUMN", multiple=True, help="A column to leave out; repeatable."
 )
 @click.option("--features", type=FILE, help="Features of an edge list's nodes.")
-@click.option(
-    "--header/--no-header",
-    default=None,
-    help="Whether a table or edge list has a header. Without one, a COLUMN is its number from 1.",
-)
 @click.option("--folds", type=click.IntRange(2), metavar="K", help="Cross-validate in K folds.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For split and weights.")
 @click.option("--epochs", type=click.IntRange(1), help="Default: suited to the data's size.")
@@ -213,15 +212,18 @@ def _run(
     type=click.Choice(get_args(Missing)),
     help="Drop samples with missing values, or fill in the training part's median.",
 )
+@click.option(
+    "--drop-label", metavar="VALUE", multiple=True, help="A label that means none; repeatable."
+)
 @click.option("--drop-rare", is_flag=True, help="Leave out classes that are too small to split.")
 def train(device: str, **options: Any) -> None:
     """Train networks on PATH, score them on held-out data, and save the best.
 
     \b
     PATH is one of:
-      samples and labels in an .npz, .mat, .ts or -epo.fif file;
-      a table (CSV, .xlsx or .parquet), with --label;
-      an edge list in those formats or .mtx, perhaps with --features;
+      samples and labels in an .npz, .mat, .ts, .set or -epo.fif file;
+      a table (CSV, .xlsx, .parquet or .arff), with --label;
+      an edge list, or an .mtx, .gml, .graphml or .net file, perhaps with --features;
       the same with --features and --label, to classify the nodes;
       a folder with a *.edges.csv and a *.feats.npz file;
       digits, a bundled example.

@@ -30,10 +30,11 @@ class Labelled(NamedTuple):
     groups: Array | None = None
     columns: list[str] | None = None
     domains: Array | None = None
-    domains_from: str | None = None
     parts: Array | None = None
     channels: list[str] | None = None
     rate: float | None = None
+    check_test_units: bool = False
+    """Whether the test part comes from another file, which may be in other units."""
 
     def per_sample(self) -> dict[str, Array]:
         """What there is besides the views, by the name of its field."""

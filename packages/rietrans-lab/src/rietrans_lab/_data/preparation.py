@@ -1,7 +1,7 @@
-"""What the command does to samples before an estimator sees them, and a saved model does again."""
+"""Fills in missing values, and pools signals of several lengths, in training and after it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,11 @@ from rietrans.plugins import Kind
 from rietrans_lab._data import samples
 from rietrans_lab._data.samples import Array
 from rietrans_lab._data.trials import as_trials
+
+NO_MEDIANS = (
+    "a median would not leave covariances positive definite; say --missing drop, or drop the "
+    "samples with missing values"
+)
 
 
 def incomplete(x: Array) -> Array:
@@ -23,7 +28,7 @@ def note_gaps(x: Array, what: str, note: Callable[[str], object]) -> None:
         note(f"{count:,} of {len(x):,} {what} have missing values, which the medians fill in")
 
 
-def medians_of(x: Array, kind: Kind, names: Sequence[str] | None) -> list[float]:
+def medians_of(x: Any, kind: Kind, names: Sequence[str] | None) -> list[float]:
     """Of each feature, or of each channel over samples and time."""
     if kind == "vectors":
         series = x.reshape(len(x), -1).T
@@ -56,6 +61,22 @@ class Preparation(NamedTuple):
     pooled: bool = False
     """Whether signals become covariances, each over its own length."""
 
+    @classmethod
+    def for_training(
+        cls, x: Any, kind: Kind | Literal["auto"], fills: bool, names: Sequence[str] | None
+    ) -> "Preparation":
+        """`names` are those of the features or channels, for messages."""
+        shapes = list(map(np.shape, x)) if kind != "vectors" and samples.is_ragged(x) else []
+        if len({shape[:-1] for shape in shapes}) == 1:  # trials that differ only in length
+            trials = [np.asarray(trial, float) for trial in x] if fills else []
+            return cls(medians_of(trials, "signals", names) if fills else None, len(shapes[0]) > 1)
+        if not fills:
+            return cls()
+        x = samples.as_numbers(x, allow_nan=True)
+        if (kind := samples.kind_of(x, kind)) == "covariances":
+            raise ValueError(NO_MEDIANS)
+        return cls(medians_of(x if x.ndim > 2 or kind == "vectors" else x[:, None], kind, names))
+
     def apply(self, x: Any, kind: Kind) -> Any:
         """For a model that takes this `kind`."""
         if self.medians is not None:
@@ -72,6 +93,3 @@ class Preparation(NamedTuple):
             return [_filled(trial, medians, (*trial.shape[:-1], 1)) for trial in trials]
         x = samples.as_numbers(x, allow_nan=True)
         return _filled(x, medians, x.shape[1:] if vectors else (*x.shape[1:-1], 1))
-
-
-AS_GIVEN = Preparation()

@@ -1,8 +1,7 @@
 """Checks samples, and names the first bad one."""
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 from torch import Tensor
 
-from rietrans.kernels.checks import SLACK
+from rietrans.kernels.checks import COMPLEX_ADVICE, SLACK
 from rietrans.plugins import Kind
 
 Array = NDArray[Any]
@@ -76,6 +75,8 @@ def as_numbers(x: Any, allow_nan: bool = False) -> Array:
                     f"{list(np.shape(x[0]))}; cut signals to one length, or pass their covariances"
                 )
     check_size("x", getattr(x, "shape", ()))
+    if np.iscomplexobj(x[0] if isinstance(x, list) and x else x if hasattr(x, "dtype") else 0):
+        raise ValueError(f"Complex data not supported: {COMPLEX_ADVICE}")
     # In C order, since torch refuses the negative strides that SciPy's filters leave.
     numbers: Array = check_array(
         x, dtype=np.float64, order="C", allow_nd=True, ensure_all_finite=False
@@ -94,6 +95,24 @@ def as_numbers(x: Any, allow_nan: bool = False) -> Array:
     return numbers
 
 
+def time_first(shape: Sequence[int]) -> ValueError:
+    return ValueError(
+        f"x has shape {list(shape)}, so {shape[-2]} channels of {shape[-1]} time steps; if it is "
+        "[N, time, channels], swap the last two axes (--channels-last in the command), and if it "
+        'holds short signals or sets, say kind="signals" (--kind signals)'
+    )
+
+
+def finite(out: Tensor) -> Tensor:
+    """A model's outputs for each sample, if they are all finite."""
+    if len(bad := (~out.isfinite()).nonzero()):
+        raise ValueError(
+            f"x[{int(bad[0, 0])}] is so unlike the training data that it has no prediction; "
+            "check its units"
+        )
+    return out
+
+
 def _bands_last(x: Array) -> bool:
     if x.ndim != 4 or x.shape[1] != x.shape[2] or x.shape[1] < 2:
         return False
@@ -101,9 +120,7 @@ def _bands_last(x: Array) -> bool:
     return not in_place and not asymmetric(np.moveaxis(x, -1, 1)).any()
 
 
-def kind_of(
-    x: Array, kind: Kind | Literal["auto"], warn: Callable[[str], object] = warnings.warn
-) -> Kind:
+def kind_of(x: Array, kind: Kind | Literal["auto"]) -> Kind:
     """A user who names the kind as signals has settled what the axes are."""
     if kind in ("auto", "covariances") and _bands_last(x):
         raise ValueError(
@@ -114,11 +131,7 @@ def kind_of(
     if kind != "auto":
         return kind
     if x.ndim > 2 and x.shape[-1] < x.shape[-2] <= MOST_CHANNELS:  # more are refused
-        warn(
-            f"x has shape {list(x.shape)}, and is read as {x.shape[-2]} channels of {x.shape[-1]} "
-            "time steps; if it is [N, time, channels], swap the last two axes, and if it holds "
-            'short signals or sets, say kind="signals" (--kind in the command)'
-        )
+        raise time_first(x.shape)
     return "vectors" if x.ndim == 2 else "covariances" if x.shape[-1] == x.shape[-2] else "signals"
 
 

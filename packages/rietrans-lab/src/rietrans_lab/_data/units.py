@@ -1,89 +1,127 @@
-"""Notices samples in other units than the training data had."""
+"""Tells whether samples are plainly in other units than the training data had.
 
-import warnings
+It looks at levels [N, k]: the amplitudes of signals' channels, or the features of vectors.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.ma import MaskedArray
 
-from rietrans.plugins import Kind
 from rietrans_lab._data.samples import Array
 
-# How many times beyond the range of the training samples' amplitudes the median sample may lie.
-_MARGIN, _CHANNEL_MARGIN = 5, 30
+# How far beyond the training data most samples may lie, as a factor or in a feature's standard
+# deviations. The fewer they are, the likelier is an artefact.
+_MARGINS = {1: 10_000, 3: 100, 10: 5}
+_CHANNEL_FACTOR = 30
 _FEWEST = 10  # samples, to tell one channel's units from an artefact
 _NUMBERS_LOOKED_AT = 1 << 20
 
 
-def _amplitudes(data: Array, kind: Kind) -> np.ma.MaskedArray:
-    """Their logarithms, [samples, channels or features]. A zero tells nothing, and is masked."""
-    if len(data) > (most := max(100, _NUMBERS_LOOKED_AT // data[0].size)):
-        data = data[np.random.default_rng(0).choice(len(data), most, replace=False)]
-    if kind != "vectors":
-        data = data.std(-1) if kind == "signals" else np.sqrt(abs(data.diagonal(0, -2, -1)))
-    return np.ma.masked_array(np.ma.log(abs(data).reshape(len(data), -1)))
+def _some(levels: Array) -> Array:
+    most = max(100, _NUMBERS_LOOKED_AT // levels.shape[1])
+    if len(levels) <= most:
+        return levels
+    return levels[np.random.default_rng(0).choice(len(levels), most, replace=False)]
 
 
-def _median(values: np.ma.MaskedArray, axis: int) -> np.ma.MaskedArray:
-    return np.ma.masked_array(np.ma.median(values, axis))  # type: ignore[no-untyped-call]
+def _logarithms(levels: Array) -> MaskedArray:
+    """A zero tells nothing, and is masked."""
+    return MaskedArray(np.ma.log(abs(levels)))
 
 
-def _with_whole(relative: np.ma.MaskedArray) -> np.ma.MaskedArray:
+def _median(values: MaskedArray, axis: int) -> MaskedArray:
+    return MaskedArray(np.ma.median(values, axis))  # type: ignore[no-untyped-call]
+
+
+def _with_whole(relative: MaskedArray) -> MaskedArray:
     """With a first column for each sample as a whole."""
-    return np.ma.masked_array(np.ma.column_stack([_median(relative, 1), relative]))
+    return MaskedArray(np.ma.column_stack([_median(relative, 1), relative]))
+
+
+def _mostly(beyond: MaskedArray) -> Array:
+    return np.asarray(2 * beyond.filled(False).sum(0) > beyond.count(0))
 
 
 class Change(NamedTuple):
-    factor: float
-    channel: int | None
-    """Its place among all bands' channels, if the rest are as they were."""
+    column: int | None
+    """Among the levels; None for all."""
+    factor: float | None
+    """None for a feature that has moved."""
+    detail: str = ""
 
-    def warn(self, shape: tuple[int, ...]) -> None:
-        """For samples with this many bands and channels."""
-        what = "x"
-        if self.channel is not None:
-            band, channel = divmod(self.channel, shape[1])
-            what = f"x[:, {band}, {channel}]" if shape[0] > 1 else f"x[:, {channel}]"
-        warnings.warn(
-            f"{what} is about {float(f'{self.factor:.1g}'):g} times as large as in training, so "
-            "its predictions are unreliable; check its units",
-            stacklevel=7,
+    def error(self, noun: str, names: Sequence[str] | None, power: int = 1) -> ValueError:
+        """`names` are the columns', and `power` is that in which the samples hold their unit."""
+        column = self.column
+        what = "x" if column is None else f"the {noun} {names[column] if names else column!r}"
+        times = float(f"{(self.factor or 1) ** power:.1g}")
+        fault = self.detail or f"is about {times:g} times as large as in training"
+        return ValueError(
+            f"{what} {fault}; convert it to the units of training, "
+            "or if it has them, say check_units=False (--trust-units in the command)"
         )
 
 
 class Units(NamedTuple):
-    """The logarithms of the training data's amplitudes. None where there were too few."""
+    """The logarithms of the training data's levels. None where there were too few."""
 
     usual: list[float | None]
-    """Each channel's median."""
+    """Each column's median."""
     low: list[float | None]
     high: list[float | None]
-    """The range around it, without outliers: of a sample as a whole, and then of each channel."""
+    """The range around it, without outliers: of a sample as a whole, and then of each column."""
+    features: list[list[float]] | None = None
+    """Of vectors, and as they are: the least values, the largest, and the standard deviations."""
 
     @classmethod
-    def of(cls, data: Array, kind: Kind) -> "Units":
-        amplitudes = _amplitudes(data, kind)
-        usual = _median(amplitudes, 0)
-        ordered = np.ma.sort(_with_whole(amplitudes - usual), 0)
+    def of(cls, levels: Array, vectors: bool) -> "Units":
+        logarithms = _logarithms(_some(levels))
+        usual = _median(logarithms, 0)
+        ordered = np.ma.sort(_with_whole(logarithms - usual), 0)
         counts, columns = ordered.count(0), np.arange(ordered.shape[1])
         outliers, few = (counts + 50) // 100, (counts < _FEWEST) & (columns > 0)
         ends = (ordered[rows, columns] for rows in (outliers, counts - 1 - outliers))
-        return cls(usual.tolist(), *(np.ma.masked_where(few, end).tolist() for end in ends))
+        low, high = (np.ma.masked_where(few, end).tolist() for end in ends)
+        features = [f(levels, 0).tolist() for f in (np.min, np.max, np.std)] if vectors else None
+        return cls(usual.tolist(), low, high, features)
 
-    def change(self, data: Array, kind: Kind) -> Change | None:
-        """How many times as large `data` is, if that is more than drift."""
-        usual, low, high = (np.ma.masked_invalid(np.array(part, float)) for part in self)
-        relative = _with_whole(_amplitudes(data, kind) - usual)
-        shift = _median(relative, 0)
-        beyond = np.ma.maximum(shift - high, low - shift).filled(0)
-        power = 2 if kind == "covariances" else 1
-        # A few small numbers are small by chance.
-        enough = kind != "vectors" or shift[0] > 0 or relative[:, 1:].count() >= _FEWEST
-        if beyond[0] > np.log(_MARGIN) and enough:
-            return Change(float(np.exp(power * shift[0])), None)
-        changed = (beyond > np.log(_CHANNEL_MARGIN)) & (relative.count(0) >= _FEWEST)
-        channel = int(changed[1:].argmax())
-        return (
-            Change(float(np.exp(power * shift[1 + channel])), channel)
-            if changed[1:].any()
-            else None
-        )
+    def change(self, levels: Array, vectors: bool, least_margin: float = 0) -> Change | None:
+        """What is plainly different about these levels, if anything."""
+        levels = _some(levels)
+        margin = max(least_margin, min(m for count, m in _MARGINS.items() if count <= len(levels)))
+        return self._scaled(levels, vectors, margin) or self._moved(levels, margin)
+
+    def _scaled(self, levels: Array, vectors: bool, margin: float) -> Change | None:
+        usual, low, high = (np.ma.masked_invalid(np.array(part, float)) for part in self[:3])
+        relative = _logarithms(levels) - usual
+        if vectors:
+            least, most, _ = np.array(self.features or np.zeros((3, 1)))
+            # A few values near zero are so by chance, unless the feature never came near it.
+            varied = np.diff(np.sort(levels, 0), axis=0).astype(bool).sum(0) + 1 >= _FEWEST
+            relative = relative * ((relative > 0) | varied | (least > 0) | (most < 0))
+            if self.features:  # the network doesn't look at a constant
+                relative[:, least == most] = np.ma.masked
+        relative = _with_whole(relative)
+        shift, slack = _median(relative, 0).filled(0), np.log(margin)
+        larger = _mostly(relative > high + slack)
+        if larger[0] or _mostly(relative < low - slack)[0]:
+            return Change(None, float(np.exp(shift[0])))
+        # A feature's range may reach down nearly to zero, which leaves no room for a margin.
+        smaller = _mostly(relative < low - (0 if vectors else slack))
+        far = (abs(shift) > max(slack, np.log(_CHANNEL_FACTOR))) & (relative.count(0) >= _FEWEST)
+        if len(found := np.flatnonzero(((larger | smaller) & far)[1:])):
+            return Change(int(found[0]), float(np.exp(shift[1 + found[0]])))
+        return None
+
+    def _moved(self, levels: Array, margin: float) -> Change | None:
+        if self.features is None:
+            return None
+        least, most, spread = np.array(self.features)
+        beyond = np.maximum(levels - most, least - levels) > margin * spread
+        if not len(found := np.flatnonzero((beyond.mean(0) > 0.5) & (least < most))):
+            return None
+        column = int(found[0])
+        typical = np.median(abs(levels[:, column])) * np.sign(np.median(levels[:, column]) or 1)
+        known = f"{least[column]:.3g} and {most[column]:.3g}"
+        return Change(column, None, f"is about {typical:.3g}, but lay between {known} in training")

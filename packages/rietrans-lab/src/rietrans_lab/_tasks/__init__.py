@@ -1,1 +1,1 @@
-"""The kinds of problem that `rietrans train` splits, trains and scores."""
+"""What the tasks of `rietrans train` share: their interface, labels, splits and pictures."""

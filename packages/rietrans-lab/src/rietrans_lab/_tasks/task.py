@@ -9,7 +9,7 @@ import numpy as np
 
 from rietrans.plugins import Kind
 from rietrans_lab._data.samples import Array
-from rietrans_lab._io.options import Missing
+from rietrans_lab._formats.source import Missing
 from rietrans_lab.files import digest
 from rietrans_lab.training import History, Session
 
@@ -57,7 +57,7 @@ class Settings(NamedTuple):
         return self.filters or any(name.endswith(WITH_FILTERS) for name in self.geometry)
 
 
-class Trial(NamedTuple):
+class FoldResult(NamedTuple):
     """One trained network's figures."""
 
     history: History
@@ -82,14 +82,14 @@ class Task(Protocol[M]):
     digest: str
     """Changes with the data."""
 
-    def trial(self, geometry: str, fold: int, session: Session) -> tuple[M, Trial]:
+    def run_fold(self, geometry: str, fold: int, session: Session) -> tuple[M, FoldResult]:
         """Train on one split, and score on its held-out parts."""
 
     def final(self, geometry: str, session: Session) -> M:
         """Train with no data held out for a test."""
 
     def write_details(
-        self, folder: Path, geometry: str, model: M, trials: list[Trial]
+        self, folder: Path, geometry: str, model: M, folds: list[FoldResult]
     ) -> dict[str, Any]:
         """Write this task's own files on the best model. Returns more for `metrics.json`."""
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rietrans_lab._data.samples import Array
-from rietrans_lab._io.run_files import read_tensors, write_tensors
+from rietrans_lab._formats.run_files import read_tensors, write_tensors
 from rietrans_lab.files import digest
 from rietrans_lab.training._fingerprint import check_same
 

@@ -13,10 +13,7 @@ DataAndOptions = dict[str, Tensor | float | None]
 
 _ENTRIES = 1024
 _ROUNDING = 1e-3  # inputs and gains are computed from the data, which machines round differently
-_OTHER_RELEASE = (
-    ". If the data is the same, another release prepared it differently, as 0.1.0 did a constant "
-    "channel; that release can finish the training"
-)
+_OTHER_RELEASE = ". If nothing has changed, another release prepared or split the data differently"
 
 
 class ForeignCheckpoint(ValueError):
@@ -55,5 +52,5 @@ def check_same(path: Path, saved: dict[str, Tensor], own: dict[str, Tensor]) -> 
             )
             raise ForeignCheckpoint(
                 f"{path} is from a training with {difference}; repeat that training to resume it, "
-                f"or delete the file{_OTHER_RELEASE * rounded}"
+                f"or delete the file{_OTHER_RELEASE}"
             )

@@ -1,1 +1,0 @@
-"""Reads and writes files. Nothing here knows of models or training."""

@@ -1,1 +1,0 @@
-"""Reads graphs: edge lists, and the features of their nodes."""

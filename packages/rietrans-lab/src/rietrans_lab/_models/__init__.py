@@ -1,1 +1,0 @@
-"""What users predict with, and how it is saved."""

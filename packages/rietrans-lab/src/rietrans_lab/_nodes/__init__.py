@@ -1,0 +1,1 @@
+"""Classes of a graph's nodes: their task, network and model."""

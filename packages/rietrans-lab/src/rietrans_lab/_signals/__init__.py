@@ -1,0 +1,1 @@
+"""`SignalClassifier`: its members, their vote, and the patterns."""

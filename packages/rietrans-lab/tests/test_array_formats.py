@@ -204,7 +204,7 @@ def test_a_model_of_one_length_predicts_for_several(ragged, signals, tmp_path, t
         ("@timeStamps true\n@data\n(1,2):a", "time stamps"),
         ("@classLabel true a\n@data\n", "no series"),
         ("@classLabel false\n@data\n1,2", "has no array 'y'"),
-        ("@classLabel true a\n@data\n1,2:a\n3,4:", "y[1] is missing"),
+        ("@classLabel true a\n@data\n1,2:a\n3,4:", "y[1] is empty"),
         ("@classLabel true a\n@data\n1,2:a\n1,?:a", "x[1, 0, 1] is NaN"),
     ],
 )
@@ -280,7 +280,11 @@ def test_epochs_bring_channels_rate_and_metadata(signals, tmp_path, train, comma
     )
     write_fif(path, *more, bads=["bad"], metadata=who)
     data, found, notes = read(path, groups="who")
-    assert (data.channels, data.rate, data.groups.tolist()) == (names, 100, who.who.tolist())
+    assert (data.channels, data.rate, data.said["groups"].tolist()) == (
+        names,
+        100,
+        who.who.tolist(),
+    )
     assert np.array_equal(found, x)
     assert "'bad', 'STI'" in notes
 

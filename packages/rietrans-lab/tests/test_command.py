@@ -196,7 +196,7 @@ def test_from_a_table_to_predictions(tmp_path, train, command, refusal):
     command("predict", run, new, "--out", out)
     assert "--overwrite" in refusal("predict", run, data, "--out", out)
     assert out.read_text() == printed
-    assert "apply only to tables" in refusal("predict", run, "digits", "--no-header")
+    assert "--header does not apply" in refusal("predict", run, "digits", "--no-header")
     new.write_text("noise,other\n1,2\n")
     assert "no column is named 'size'" in refusal("predict", run, new)
 

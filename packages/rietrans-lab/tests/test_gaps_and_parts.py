@@ -78,7 +78,9 @@ def test_a_missing_label_in_an_array(covariances, train, refusal):
     x, y = covariances
     np.savez("a.npz", x=x, y=np.where(np.arange(90) == 4, np.nan, y))
     np.savez("clean.npz", x=np.delete(x, 4, 0), y=np.delete(y, 4))
-    assert "y[4] is missing; fill it in, or say --missing drop" in refusal("train", "a.npz")
+    assert "y[4] is empty; fill it in or delete the row, or say --missing drop" in refusal(
+        "train", "a.npz"
+    )
     assert train("a.npz", "--epochs=1", "--missing=drop") == train("clean.npz", "--epochs=1")
 
 

@@ -222,7 +222,7 @@ def test_folds_without_features_keep_every_node_connected():
         ("tree.edges.csv", "0,1\n".encode("utf-16"), "save it as CSV UTF-8"),
         ("tree.feats.npz", b"PK\x03\x04 cut short", "cut short, damaged"),
         ("tree.feats.npz", b"", "is empty"),
-        ("tree.feats.npz", np.array([[1, 2], [3, np.nan]]), "feature 1 of node 1 is not finite"),
+        ("tree.feats.npz", np.array([[1, 2], [3, np.nan]]), "x[1, 1] is NaN"),
     ],
 )
 def test_bad_folders_get_one_line(folder, refusal, file, content, message):

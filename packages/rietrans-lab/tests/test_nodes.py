@@ -142,7 +142,7 @@ def test_minus_one_is_a_class_only_beside_one(nodes, edges, command, refusal):
     np.savetxt("edges.csv", edges, "%d")
     arguments = "train", "edges.csv", "--features=n.npz", "--label=y", "--geometry=euclidean"
     np.savez("n.npz", x=nodes[["u", "v"]], y=np.arange(NODES) % 3 - 1)
-    assert "'-1' is among the classes" in refusal(*arguments)
+    assert "'-1' is among the node classes" in refusal(*arguments)
     np.savez("n.npz", x=nodes[["u", "v"]], y=np.arange(NODES) % 2 * 2 - 1)
     assert "150 labels in 2 classes" in command(*arguments, "--epochs=1").stderr
 
@@ -194,7 +194,7 @@ def test_an_interrupted_run_ends_with_the_same_model(nodes, train, command, monk
     [
         (lambda f: f.assign(**{"class": ""}), [], "no node has a label"),
         (lambda f: f.assign(part="train"), [], "nothing that has a label as 'test'"),
-        (lambda f: f.assign(part="0"), [], "'part' of the node 'n000' is '0'"),
+        (lambda f: f.assign(part="0"), [], "line 2: the column 'part' is '0'"),
         (lambda f: f.drop(columns="class"), [], "no column is named 'class'"),
         (lambda f: f.drop("n005"), [], "no row for the node 'n005'"),
         (lambda f: f, ["--regress"], "where nothing is regressed"),

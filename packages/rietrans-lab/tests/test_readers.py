@@ -9,9 +9,10 @@ import pytest
 from rietrans_lab._formats import opening
 from rietrans_lab._formats.csv_output import csv_text
 from rietrans_lab._formats.numpy_files import read_npz
-from rietrans_lab._formats.source import Gaps, Source
-from rietrans_lab._graphs.read import read_graph
-from rietrans_lab._samples.reading.from_table import open_table
+from rietrans_lab._formats.source import Source
+from rietrans_lab._reading.from_table import read_table
+from rietrans_lab._reading.graphs import read_graph
+from rietrans_lab._reading.wanted import Wanted
 from rietrans_lab.edges import read_edges
 
 
@@ -25,11 +26,8 @@ def saved(tmp_path):
 
 
 def table(path):
-    found = open_table(Source(path), ["class"], print)
-    label = found.column("class")
-    return found.numbers(found.numeric([label], print), Gaps()).tolist(), found.names(
-        label, Gaps()
-    ).tolist()
+    found = read_table(Source(path, label="class"), Wanted(False, "classes"), print)
+    return found.x.tolist(), found.y.tolist()
 
 
 def graph_in(path, features, header, note):
@@ -65,7 +63,7 @@ def test_tables_as_people_save_them(saved, text):
         ("a;class\n2,5;x\n1.234;y\n", "line 3: '1.234' has another decimal mark than '2,5'"),
         ("a,class\n1,x\nNaN,y\n", "line 3: the column 'a' holds 'NaN'"),
         ("a,class\n1 kg,x\n2 kg,y\n", "line 2: the column 'a' holds '1 kg'"),
-        ("a,class\n1e999,x\n", "line 2: the number in 'a' is too large"),
+        ("a,class\n1e999,x\n", "line 2: the column 'a' holds '1e999', not a plain finite"),
         ("a,class\n1,x\n\n,y\n", "line 4: the column 'a' is empty"),
         ("a,b,class\n1,2,x\n3,4", "line 3: the column 'class' is empty"),
         ('a,class\n1,x\n2,"y', "line 3: unexpected end of data"),

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import rietrans_lab
-from rietrans_lab._formats.sheet import Row, TextSheet
-from rietrans_lab._formats.source import Gaps, Source
+from rietrans_lab._formats.sheet import Row, Sheet
+from rietrans_lab._formats.source import Source
 from rietrans_lab._formats.table import Table
-from rietrans_lab._graphs.read import read_graph
+from rietrans_lab._reading.graphs import read_graph
 from rietrans_lab.edges import read_edges
 
 NUMBERED = [(str(a), str((a - 2 + step) % 20 + 2)) for a in range(2, 22) for step in (1, 2)]
@@ -359,6 +359,6 @@ def test_a_wide_header_is_not_searched_anew_for_each_column(tmp_path):
     names = [f"c{index}" for index in range(100)]
     (tmp_path / "a.csv").write_text(",".join(names) + "\n" + ",".join(map(str, range(100))))
     headings = Counted(names)
-    table = Table(TextSheet(tmp_path / "a.csv", ",", bool), Row(1, headings))
-    assert table.numbers([name.upper() for name in names], Gaps()).tolist() == [list(range(100))]
+    table = Table(Sheet(Source(tmp_path / "a.csv"), print, bool), Row(1, headings))
+    assert table.numbers([name.upper() for name in names]).tolist() == [list(range(100))]
     assert headings.passes < 5

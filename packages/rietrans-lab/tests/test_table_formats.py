@@ -330,11 +330,11 @@ def test_graphs_as_other_programs_write_them(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.net", "*Vertices 3\n*Edgeslist\n1 2 3\n", "Pajek's *Edgeslist"),
+        ("a.net", "*Vertices 3\n*Edgeslist\n1 2 3\n", "Pajek's *Vertices, and then *Edges"),
         ("a.gml", "graph [ node [", "cut short, damaged or not GML"),
         ("a.json", '{"a": 1}', "is structured text"),
         ("a.rds", "x", "a file of R"),
-        ("a.dot", "graph { a -- b }", "a graph in a format, which is not read"),
+        ("a.dot", "graph { a -- b }", "a format of graphs, which is not read"),
         ("a.mff/signal1.bin", "x", "a continuous recording"),
         ("bids/dataset_description.json", "{}", "a BIDS data set"),
         ("uea/A_TRAIN.ts", "x", "give its *_TRAIN.ts"),

@@ -1,39 +1,56 @@
 """What each kind of saved model predicts for a user's file."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from rietrans_lab._data.preparation import note_gaps
+from rietrans_lab._data.recordings import Recording
 from rietrans_lab._formats.csv_output import Record, class_records
-from rietrans_lab._formats.source import EDGE_OPTIONS, Gaps, Note, Source
-from rietrans_lab._graphs.features import FeatureRequest
-from rietrans_lab._graphs.read import read_edge_list, read_nodes
+from rietrans_lab._formats.pick import holds_arrays
+from rietrans_lab._formats.source import EDGE_OPTIONS, Note, Source
 from rietrans_lab._links.model import LinkModel
 from rietrans_lab._nodes.model import NodeModel
-from rietrans_lab._samples.reading.unlabelled import Wanted, read_unlabelled
+from rietrans_lab._reading.graphs import read_edge_list, read_nodes
+from rietrans_lab._reading.wanted import Wanted
+from rietrans_lab._samples.digits import digits
+from rietrans_lab._samples.reading import read_samples
 from rietrans_lab._samples.regressor import RiemannianRegressor
 from rietrans_lab._samples.saved import SampleModel
 from rietrans_lab._saved import Model
 from rietrans_lab._signals.classifier import SignalClassifier
 from rietrans_lab._tasks.descriptions import Description
 
+_ON_GAPS = ", or train with --missing median"
+
 
 def _wanted(model: SampleModel) -> Wanted:
-    fitted = model._fitted
-    columns = list(getattr(model, "feature_names_in_", ()))
-    about = columns, model.channels_, Gaps.in_prediction(fitted.preparation.medians is not None)
-    if isinstance(model, SignalClassifier):
-        return Wanted("signals", model._fitted.shape, *about)
+    fitted, columns = model._fitted, list(getattr(model, "feature_names_in_", ())) or None
+    kind, shape = fitted.kind, fitted.shape
     if fitted.preparation.pooled:
-        return Wanted("signals", (model._fitted.network.shape[1], 0), *about)
-    return Wanted(model.kind_, model._fitted.network.shape, *about)
+        kind, shape = "signals", (shape[1], 0)
+    return Wanted(bool(model.missing), None, _ON_GAPS, kind, shape, columns, model.channels_)
 
 
 def _samples(
     model: SampleModel, saved: Description, source: Source, note: Note
 ) -> Iterator[Record]:
-    source = source._replace(domains=source.domains or saved.get("domains_from"))
-    wanted = _wanted(model)._replace(channels_last=bool(saved.get("channels_last")))
-    x, domains = read_unlabelled(source, wanted, note)
+    source, wanted = (
+        source._replace(domains=source.domains or saved.get("domains_from")),
+        _wanted(model),
+    )
+    if source.path == "digits":
+        source.allow_only("a bundled set", "trust_units")
+        data = digits()
+    else:
+        if source.channels_last is None and holds_arrays(Path(source.path)):
+            source = source._replace(channels_last=saved.get("channels_last"))
+        data = read_samples(source, wanted, note)
+    x: Any = data.views.get(wanted.kind or "vectors", data.x)
+    note_gaps(x, "samples", note)
+    if data.channels and data.rate:
+        x = Recording(x, data.channels, data.rate)
+    domains = data.said.get("domains")
     if (
         domains is not None
         and model.domains_
@@ -72,10 +89,10 @@ def _nodes(model: NodeModel, source: Source, note: Note) -> Iterator[Record]:
         )
     source.allow_only("a graph", *EDGE_OPTIONS, "features", "trust_units")
     model.check_units = not source.trust_units
-    gaps = Gaps.in_prediction(model._preparation.medians is not None)
-    found, pairs = read_nodes(source, FeatureRequest(gaps, model.columns, isolated=True), note)
-    note_gaps(found.matrix, "nodes", note)
-    return class_records(model.classes, model.predict_proba(found.matrix, pairs), found.nodes)
+    wanted = Wanted(model._preparation.medians is not None, None, _ON_GAPS, columns=model.columns)
+    nodes, data, pairs = read_nodes(source, wanted, True, note)
+    note_gaps(data.x, "nodes", note)
+    return class_records(model.classes, model.predict_proba(data.x, pairs), nodes)
 
 
 def predictions(model: Model, saved: Description, source: Source, note: Note) -> Iterator[Record]:

@@ -1,7 +1,7 @@
-"""Samples with their answers, as the command has read them."""
+"""Samples or nodes with what is said of each, as the command has read them."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rietrans.plugins import Kind
 from rietrans_lab._data.samples import Array
@@ -16,9 +16,6 @@ class Part(IntEnum):
     TEST = 2
 
 
-_PER_SAMPLE = "y", "groups", "domains", "parts"
-
-
 class Labelled(NamedTuple):
     """Samples in one view, or in several of which each geometry takes its own.
 
@@ -26,20 +23,23 @@ class Labelled(NamedTuple):
     """
 
     views: dict[Kind, Array]
-    y: Array
-    groups: Array | None = None
+    said: dict[str, Array]
+    """An entry for each sample, under those of `y`, `groups`, `domains` and `split` that it has."""
     columns: list[str] | None = None
-    domains: Array | None = None
-    parts: Array | None = None
     channels: list[str] | None = None
     rate: float | None = None
     check_test_units: bool = False
     """Whether the test part comes from another file, which may be in other units."""
 
-    def per_sample(self) -> dict[str, Array]:
-        """What there is besides the views, by the name of its field."""
-        return {name: v for name in _PER_SAMPLE if (v := getattr(self, name)) is not None}
+    @property
+    def x(self) -> Array:
+        """The first view."""
+        return next(iter(self.views.values()))
 
-    def at(self, rows: Array) -> "Labelled":
-        others: dict[str, Any] = {name: v[rows] for name, v in self.per_sample().items()}
-        return self._replace(views={kind: x[rows] for kind, x in self.views.items()}, **others)
+    @property
+    def y(self) -> Array:
+        return self.said["y"]
+
+    def at(self, rows: Array | list[int]) -> "Labelled":
+        said = {name: values[rows] for name, values in self.said.items()}
+        return self._replace(views={kind: x[rows] for kind, x in self.views.items()}, said=said)

@@ -45,8 +45,8 @@ class Bundle(NamedTuple):
             )
         return key
 
-    def one_per_sample(self, name: str, flag: str) -> Array:
-        values = self.get(key := self.key(name, flag))
+    def one_per_sample(self, key: str) -> Array:
+        values = self.get(key)
         if values.squeeze().ndim > 1 or values.dtype.kind not in "biufU":
             raise ValueError(
                 f"{self.path}: {key} has shape {list(values.shape)} and type {values.dtype}, but "

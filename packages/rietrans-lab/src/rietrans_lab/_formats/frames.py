@@ -9,21 +9,15 @@ from pathlib import Path
 import pandas as pd
 import scipy.io.arff
 
-from rietrans_lab._formats.opening import (
-    MOST_BYTES,
-    MOST_LINES,
-    library,
-    opened,
-    read_text,
-    reporting_damage,
-    too_large,
-)
+from rietrans_lab._formats import opening
+from rietrans_lab._formats.graph_files import GRAPH_FORMATS, read_graph_file
+from rietrans_lab._formats.opening import MOST_BYTES, library, opened, reporting_damage, too_large
 from rietrans_lab._formats.source import Note
 
 MOST_CELLS = 1 << 25
 
 
-def read_workbook(path: Path, note: Note) -> pd.DataFrame:
+def _workbook(path: Path, note: Note) -> pd.DataFrame:
     """All cells of the first visible sheet that holds anything, without headings."""
     openpyxl, rows, width = library("openpyxl", path), {}, 0
     with opened(path, MOST_BYTES) as file, reporting_damage(path, "an Excel workbook"):
@@ -47,11 +41,7 @@ def read_workbook(path: Path, note: Note) -> pd.DataFrame:
     return pd.DataFrame(padded, list(rows), dtype=object)
 
 
-def _below_header(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.set_axis(range(2, len(frame) + 2))
-
-
-def read_parquet(path: Path, named_rows: bool) -> pd.DataFrame:
+def _parquet(path: Path, named_rows: bool) -> pd.DataFrame:
     """pandas' index comes first if it has a name, or if it may hold the rows' names."""
     parquet = library("pyarrow.parquet", path)
     with opened(path, MOST_BYTES) as file, reporting_damage(path, "a Parquet file"):
@@ -61,7 +51,7 @@ def read_parquet(path: Path, named_rows: bool) -> pd.DataFrame:
             raise ValueError(f"{path} has lists in its cells; give each number a column")
         stored = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
         sizes = about.num_rows, about.num_rows * len(columns), stored
-        limits = {"rows": MOST_LINES, "cells": MOST_CELLS, "bytes": MOST_BYTES}
+        limits = {"rows": opening.MOST_LINES, "cells": MOST_CELLS, "bytes": MOST_BYTES}
         for size, (unit, limit) in zip(sizes, limits.items(), strict=True):
             if size > limit:
                 raise too_large(path, limit, unit)
@@ -70,10 +60,10 @@ def read_parquet(path: Path, named_rows: bool) -> pd.DataFrame:
         frame = pd.read_parquet(file, dtype_backend="numpy_nullable", read_dictionary=names)
     if any(frame.index.names) or (named_rows and not isinstance(frame.index, pd.RangeIndex)):
         frame = frame.reset_index(names=[n or "" for n in frame.index.names], allow_duplicates=True)
-    return _below_header(frame)
+    return frame
 
 
-def read_arff(path: Path) -> pd.DataFrame:
+def _arff(path: Path) -> pd.DataFrame:
     """Nominal attributes are text, and `attrs` names the others."""
 
     def unescaped(text: str) -> str:
@@ -83,7 +73,7 @@ def read_arff(path: Path) -> pd.DataFrame:
         return re.sub(r"\\(.)|(\W)", lambda c: f"&#{ord(c[1] or c[2])};", found[0][1:-1])
 
     # SciPy stores nominal values as ASCII, and takes quotes and spacing from the first row alone.
-    text = re.sub(r"""'(\\.|[^'\\\n])+'|"(\\.|[^"\\\n])+\"""", escaped, read_text(path))
+    text = re.sub(r"""'(\\.|[^'\\\n])+'|"(\\.|[^"\\\n])+\"""", escaped, opening.read_text(path))
     text = re.sub(r"(?m)^ +| *(,) *", r"\1", text).encode("ascii", "xmlcharrefreplace").decode()
     if unread := re.search(r"(?im)^(@attribute\s.*\s(string|relational)\s*$|\{)", text):
         kind = unread[2].lower() + " attributes" if unread[2] else "sparse rows"
@@ -94,4 +84,14 @@ def read_arff(path: Path) -> pd.DataFrame:
     for name in (name for name, kind in kinds.items() if kind == "nominal"):
         frame[name] = [unescaped(value.decode()) for value in records[name]]
     frame.attrs["numeric"] = {unescaped(name) for name, kind in kinds.items() if kind == "numeric"}
-    return _below_header(frame.rename(columns=unescaped))
+    return frame.rename(columns=unescaped)
+
+
+def read_frame(path: Path, note: Note, named_rows: bool) -> pd.DataFrame | None:
+    """None for text, which any other name stands for."""
+    if (form := opening.format_of(path)) == ".xlsx":
+        return _workbook(path, note)
+    readers = {".parquet": lambda path: _parquet(path, named_rows), ".arff": _arff}
+    if (reader := read_graph_file if form in GRAPH_FORMATS else readers.get(form)) is None:
+        return None
+    return (frame := reader(path)).set_axis(range(2, len(frame) + 2))

@@ -59,15 +59,12 @@ def read_npz(path: Path) -> Bundle:
         with opened(path) as file, reporting_damage(path, _WHAT), zipfile.ZipFile(file) as archive:
             return _read(path, name, archive.open(members[name]))
 
-    return Bundle(path, shapes, get)
-
-
-def read_sparse(bundle: Bundle) -> Array:
-    """What `scipy.sparse.save_npz` wrote, as a dense matrix."""
-    parts = {name: bundle.get(name) for name in bundle.shapes}  # each within the limits
-    with opened(path := bundle.path) as file, reporting_damage(path, _WHAT):
-        check_size(str(path), parts["shape"].tolist())
+    if not {"format", "shape", "data"} <= shapes.keys():
+        return Bundle(path, shapes, get)
+    parts = {name: get(name) for name in shapes}  # of `scipy.sparse.save_npz`, within the limits
+    with opened(path) as file, reporting_damage(path, _WHAT):
+        check_size(f"{path}: x", parts["shape"].tolist())
         sparse = scipy.sparse.load_npz(file)
         if hasattr(sparse, "check_format"):
             sparse.check_format()
-        return np.asarray(sparse.toarray())
+        return Bundle.of(path, {"x": sparse.toarray()})

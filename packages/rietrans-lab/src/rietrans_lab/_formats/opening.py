@@ -62,7 +62,7 @@ def _other_format(path: Path, start: bytes) -> str | None:
             if not suffix:
                 zipped = start.startswith(b"PK") and format_of(path) in (".npz", ".xlsx")
                 return None if zipped else f"{path} is {what}"
-            own = {".set": ".mat", ".paj": ".net"}.get(format_of(path), format_of(path))
+            own = {".set": ".mat"}.get(format_of(path), format_of(path))
             advice = f"end its name in {suffix}{'.gz' * _is_packed(path)}"
             return None if suffix == own else f"{path} is {what}; {advice}"
     return None

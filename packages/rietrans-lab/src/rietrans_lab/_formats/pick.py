@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from rietrans_lab._data.samples import check_size
 from rietrans_lab._formats.bundle import Bundle
 from rietrans_lab._formats.epochs import CONTINUOUS, read_epochs
+from rietrans_lab._formats.graph_files import read_mtx
 from rietrans_lab._formats.matlab import read_mat
 from rietrans_lab._formats.numpy_files import read_npy, read_npz
 from rietrans_lab._formats.opening import MOST_ARRAY_BYTES, check_file, format_of
@@ -32,7 +34,7 @@ _NOT_READ = {
     "json jsonl ndjson yaml yml xml html": f"structured text{_AS_CSV}",
     "rds rdata rda sav dta sas7bdat xpt": f"a file of R, SPSS, Stata or SAS{_AS_CSV}",
     "feather arrow orc avro db sqlite duckdb": f"a database's table{_AS_CSV}",
-    "dot gv adjlist g6 dl nwk newick": f"a graph in a format{_AS_CSV}",
+    "dot gv gexf paj adjlist g6 dl nwk newick": f"a format of graphs{_AS_CSV}",
     "obo owl ttl rdf nt": f"an ontology{_AS_CSV}",
     "pdf doc docx": f"a document{_AS_CSV}",
 }
@@ -60,7 +62,9 @@ def holds_arrays(path: Path) -> bool:
 
 def read_bundle(path: Path, note: Note, channels: list[str] | None = None) -> Bundle:
     """`channels` are those that a model wants, where the format has names for them."""
-    suffix = format_of(path)
+    if (suffix := format_of(path)) == ".mtx":
+        check_size(str(path), (matrix := read_mtx(path)).shape)
+        return Bundle.of(path, {"x": matrix.toarray()})
     return read_epochs(path, note, channels) if suffix in _EPOCHS else _ARRAYS[suffix](path)
 
 

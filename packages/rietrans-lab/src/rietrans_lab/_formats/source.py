@@ -1,6 +1,6 @@
 """How the user has asked for a file to be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,21 +10,6 @@ Note = Callable[[str], object]
 """Tells the user of something that was left out or assumed."""
 
 Missing = Literal["drop", "median"]
-
-
-class Gaps(NamedTuple):
-    """What happens to missing values: they become NaN, or stop the command with this advice."""
-
-    allowed: bool = False
-    advice: str = ""
-
-    @classmethod
-    def in_training(cls, missing: Missing | None) -> "Gaps":
-        return cls(missing is not None, ", or say --missing drop or --missing median")
-
-    @classmethod
-    def in_prediction(cls, has_medians: bool) -> "Gaps":
-        return cls(has_medians, ", or train with --missing median")
 
 
 class Source(NamedTuple):
@@ -48,7 +33,7 @@ class Source(NamedTuple):
     delimiter: str | None = None
     missing: Missing | None = None
     weight: str | None = None
-    keep: tuple[str, ...] = ()
+    keep: Collection[str] = ()
     drop_label: tuple[str, ...] = ()
     channels_last: bool | None = None
     trust_units: bool | None = None

@@ -3,14 +3,14 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
 from rietrans_lab._data.samples import Array
 from rietrans_lab._formats.cells import MISSING, as_text, is_index_heading, is_number, name_key
 from rietrans_lab._formats.sheet import Row, Sheet
-from rietrans_lab._formats.source import Gaps, Note
+from rietrans_lab._formats.source import Note
 
 # A column with such a cell is meant as numbers, so a cell that isn't one is a mistake.
 _NUMERIC = re.compile(r"[-+−(]?[$€£]?[.,]?\d|[-+]?inf$", re.IGNORECASE)
@@ -32,16 +32,14 @@ class Headings:
         return name_key(name) in self._alike
 
     def column(self, name: str) -> int:
-        headings, alike = self.header.cells, self._alike.get(name_key(name), [])
+        (line, headings), alike = self.header, self._alike.get(name_key(name), [])
         if len(found := [i for i in alike if headings[i] == name] or alike) == 1:
             return found[0]
         if found:
-            raise self.sheet.fault(self.header.line, f"two columns are named {name!r}; rename one")
+            raise self.sheet.fault(line, f"two columns are named {name!r}; rename one")
         shown = ", ".join(map(repr, headings[:12])) + ", ..." * (len(headings) > 12)
         advice = "; if this line is a sample, say --no-header" * any(map(is_number, headings))
-        raise self.sheet.fault(
-            self.header.line, f"no column is named {name!r} among {shown}{advice}"
-        )
+        raise self.sheet.fault(line, f"no column is named {name!r} among {shown}{advice}")
 
 
 class Table(Headings):
@@ -72,14 +70,9 @@ class Table(Headings):
         """So that 007 and NA stay what they are."""
         return np.array(list(map(as_text, self._columns[column].tolist())), object)
 
-    def names(self, column: int, gaps: Gaps) -> Array:
-        if (empty := (texts := self.texts(column)) == "").any() and not gaps.allowed:
-            raise self.sheet.fault(
-                self.lines[empty.argmax()],
-                f"the column {self.header.cells[column]!r} is empty; fill it in, or delete the row "
-                f"if it is no sample or was cut short{gaps.advice}",
-            )
-        return texts
+    def place_in(self, column: int) -> Callable[[int], str]:
+        heading = self.header.cells[column]
+        return lambda row: f"{self.sheet.place(self.lines[row])}: the column {heading!r}"
 
     def _holds_numbers(self, column: int) -> bool:
         heading, cells = self.header.cells[column], self._columns[column]
@@ -90,7 +83,7 @@ class Table(Headings):
         words = {cell.lower() for cell in {*self.texts(column)} - MISSING}
         return bool(words) and words <= _TRUTHS.keys()
 
-    def numeric(self, apart_from: Container[int | None], note: Note) -> list[str]:
+    def numeric(self, apart_from: Container[int], note: Note) -> list[str]:
         """The names of the columns that hold numbers or truth values."""
         found, left = [], []
         for column, heading in enumerate(self.header.cells):
@@ -104,24 +97,18 @@ class Table(Headings):
             note(f"left out, for lack of numbers or of a name: {', '.join(left)}")
         return found
 
-    def numbers(self, names: Sequence[str], gaps: Gaps, advice: str = "") -> Array:
-        """These columns, with the one decimal mark that the file uses."""
+    def numbers(self, names: Sequence[str], gaps: bool = False, advice: str = "") -> Array:
+        """These columns, with the one decimal mark that the file uses. `advice` is on gaps."""
         values = np.empty((len(self.lines), len(names)))
         marks: dict[tuple[str, bool], tuple[int, str]] = {}  # an example, by mark and doubt
         for place, name in enumerate(names):
-            cells = self._columns[self.column(name)]
-            found = values[:, place] = (
-                self._parsed(cells, marks) if cells.dtype == object else cells
-            )
-            for row in np.flatnonzero(~np.isfinite(found)):
-                if (cell := as_text(cells[row])) in MISSING and gaps.allowed:
-                    continue
-                what = f"holds {cell[:40]!r}, not a plain number" if cell else "is empty"
-                fault = f"the column {name!r} {what}; correct it{gaps.advice * (cell in MISSING)}"
-                too_large = f"the number in {name!r} is too large"
-                raise self.sheet.fault(
-                    self.lines[row], too_large if is_number(cell) else fault + advice
-                )
+            cells = self._columns[column := self.column(name)]
+            values[:, place] = self._parsed(cells, marks) if cells.dtype == object else cells
+            for row in np.flatnonzero(~np.isfinite(values[:, place])).tolist():
+                if (cell := as_text(cells[row])) not in MISSING or not gaps:
+                    what = f"holds {cell[:40]!r}, not a plain finite number" if cell else "is empty"
+                    way = f"{advice * (cell in MISSING)}, or leave the column out with --ignore"
+                    raise ValueError(f"{self.place_in(column)(row)} {what}; correct it{way}")
         self._check_marks(marks)
         return values
 
@@ -142,15 +129,9 @@ class Table(Headings):
     def _check_marks(self, marks: dict[tuple[str, bool], tuple[int, str]]) -> None:
         if len(examples := {mark: example for (mark, _), example in marks.items()}) > 1:
             (_, first), (line, second) = sorted(examples.values())
-            raise self.sheet.fault(
-                line,
-                f"{second!r} has another decimal mark than {first!r}; use one throughout, and no "
-                "thousands marks",
-            )
+            fault = f"{second!r} has another decimal mark than {first!r}"
+            raise self.sheet.fault(line, f"{fault}; use one throughout, and no thousands marks")
         for mark, (line, cell) in examples.items():
             if (mark, False) not in marks and (mark == "," or self.sheet.delimiter == ";"):
-                raise self.sheet.fault(
-                    line,
-                    f"{cell!r} may have a decimal or a thousands mark; save the numbers without "
-                    "thousands marks, or with four decimals",
-                )
+                doubt = f"{cell!r} may have a decimal or a thousands mark"
+                raise self.sheet.fault(line, f"{doubt}; save it with four decimals, or with none")

@@ -4,8 +4,7 @@ import torch
 from sklearn.datasets import load_digits
 from torch import Tensor
 
-from rietrans.plugins import Kind
-from rietrans_lab._data.samples import Array
+from rietrans_lab._data.labelled import Labelled
 
 _CORNER = 5
 _RIDGE = 1e-3
@@ -30,8 +29,8 @@ def region_covariances(images: Tensor) -> Tensor:
     return stacked + _RIDGE * variance * torch.eye(7, dtype=images.dtype)
 
 
-def digits() -> tuple[dict[Kind, Array], Array]:
+def digits() -> Labelled:
     """The 1,797 images in both views, and their labels."""
     data = load_digits()
     covariances = region_covariances(torch.from_numpy(data.images)).numpy()
-    return {"vectors": data.data, "covariances": covariances}, data.target
+    return Labelled({"vectors": data.data, "covariances": covariances}, {"y": data.target})

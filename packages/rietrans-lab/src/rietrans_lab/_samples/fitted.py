@@ -31,6 +31,10 @@ class FittedNetwork(Fitted):
     def kind(self) -> Kind:
         return self.network.layout.kind
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.network.shape
+
     def data(self, x: Any, estimator: str) -> Array:
         x = self.preparation.apply(self.montage.pick(x)[0], self.kind)
         if self.kind == "signals" and samples.is_ragged(x):

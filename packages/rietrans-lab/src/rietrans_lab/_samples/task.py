@@ -38,9 +38,10 @@ _ERROR = Metric("mean_absolute_error", higher_is_better=False, format="#.4g")
 
 
 def _splitter(data: Labelled, settings: Settings) -> Splitter:
-    x = next(iter(data.views.values()))
-    groups = None if data.groups is None else as_names("groups", data.groups, len(x))[1]
-    return Splitter(settings.folds, settings.seed, groups, data.parts, copies(x))
+    groups = (
+        as_names("groups", data.said["groups"], len(data.x))[1] if "groups" in data.said else None
+    )
+    return Splitter(settings.folds, settings.seed, groups, data.said.get("split"), copies(data.x))
 
 
 def _shapes(data: Labelled) -> str:
@@ -82,13 +83,15 @@ class SampleTask:
             self._y, answers = classes[numbers], [classes.tolist(), numbers]
             about, self._splits = f"in {len(classes)} classes", splitter.by_class(classes, numbers)
         # These would otherwise be told for each geometry, and after some training.
-        check_domains(domains := as_domains(data.domains, len(x)), numbers, not settings.regress)
+        check_domains(
+            domains := as_domains(data.said.get("domains"), len(x)), numbers, not settings.regress
+        )
         for split in self._splits if settings.missing == "median" else ():
             medians_of(x[split.training], kind, data.columns or data.channels)
 
         arrays = x if x.dtype == object else data.views.values()
         values: list[Any] = [*data.views, *arrays, *answers, splitter.groups, data.columns]
-        further = data.parts, data.channels, data.rate, domains, splitter.copies
+        further = data.said.get("split"), data.channels, data.rate, domains, splitter.copies
         self.digest = data_digest(values + [v for v in further if v is not None])
         if splitter.groups is not None:
             about += f" and {splitter.groups.max() + 1:,} groups"
@@ -132,12 +135,12 @@ class SampleTask:
             x = pd.DataFrame(x, columns=data.columns)
         elif data.channels and data.rate:
             x = Recording(x, data.channels, data.rate)
-        return x, self._y[rows], None if data.domains is None else data.domains[rows]
+        return x, self._y[rows], data.said["domains"][rows] if "domains" in data.said else None
 
     def _fit(
         self, name: str, rows: Array | slice, validating: Array | None, session: Session
     ) -> tuple[SampleModel, Kind]:
-        (model, kind), groups = self._estimator(name), self._data.groups
+        (model, kind), groups = self._estimator(name), self._data.said.get("groups")
         x, y, domains = self._part(kind, rows)
         model.fit(
             x,

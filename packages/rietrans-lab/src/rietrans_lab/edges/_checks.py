@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
 from rietrans_lab._formats.cells import is_number
 from rietrans_lab._formats.sheet import Row, Sheet
+from rietrans_lab._formats.source import Source
 from rietrans_lab.edges._edge_list import EdgeList
-from rietrans_lab.edges._layout import BULLET, MARKS, EdgeFlags, Layout
+from rietrans_lab.edges._layout import BULLET, MARKS, Layout, named_columns
 
 _RARE = 0.25  # of the nodes
 _MOST_STRAY = 4  # names, a few lines' worth; more are a second kind of node
@@ -22,7 +24,7 @@ def _look(name: str) -> str:
     return "remark" if re.search(r"\s[#%]", name) else "text"
 
 
-def check_names(edges: EdgeList, keep: frozenset[str]) -> None:
+def check_names(edges: EdgeList, keep: Collection[str]) -> None:
     """For the traces of brackets, outlines, comments and totals."""
     looks = list(map(_look, edges.names))
     counts, numbers = Counter(looks), np.array(looks) == "number"
@@ -77,7 +79,7 @@ def _other_reading(edges: EdgeList, zeros: int) -> str | None:
 
 
 def check_first_rows(
-    sheet: Sheet, edges: EdgeList, above: list[Row], layout: Layout, flags: EdgeFlags, zeros: int
+    sheet: Sheet, edges: EdgeList, above: list[Row], layout: Layout, flags: Source, zeros: int
 ) -> None:
     """What was taken for a title or a header must name no node, and the first edge must be one."""
     nodes, header = set(edges.names), layout.header
@@ -88,14 +90,19 @@ def check_first_rows(
             raise sheet.fault(
                 line, "an edge needs two nodes; complete the row, or skip a count with --header"
             )
-        if header and named and flags.header is None and not (flags.names or "" in header.cells):
+        if (
+            header
+            and named
+            and flags.header is None
+            and not (named_columns(flags) or "" in header.cells)
+        ):
             raise sheet.fault(line, f"{', '.join(cells)!r} may be a header or an edge; {settle}")
     if header and header.cells[0].startswith(MARKS):  # which may be a comment above the counts
         settle = "if it is no edge, delete the line"
     elif header or flags.header is False:
         return
     first = [edges.names[node] for node in edges.pairs[0]]
-    other = None if flags.keep.issuperset(first) else _other_reading(edges, zeros)
+    other = None if all(name in flags.keep for name in first) else _other_reading(edges, zeros)
     if other and not (header and other == "a header"):
         raise ValueError(
             f"{edges.place(0)}: {', '.join(first)!r} may be {other} or an edge; {settle}"

@@ -1,10 +1,7 @@
 """A graph's edges, as a file lists them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from rietrans_lab._data.samples import Array
 
@@ -42,10 +39,3 @@ class EdgeList:
         if self.lines is None:
             return str(self.path)
         return f"{self.path}, line {self.lines[(self.pairs == node).any(1).argmax()]}"
-
-
-def numbered(ends: Iterable[str]) -> tuple[list[str], Array]:
-    """The names in order of appearance, and the pairs, from both ends of each edge in turn."""
-    numbers: dict[str, int] = {}
-    flat = np.fromiter((numbers.setdefault(end, len(numbers)) for end in ends), np.int64)
-    return list(numbers), flat.reshape(-1, 2)

@@ -3,11 +3,12 @@
 import itertools
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from rietrans_lab._formats.cells import is_index_heading, is_number, name_key
 from rietrans_lab._formats.sheet import TOP, Row, Sheet
+from rietrans_lab._formats.source import Source
 from rietrans_lab._formats.table import Headings
 
 MARKS = "#", "%"
@@ -21,19 +22,6 @@ _END_HEADING = re.compile(
 )
 
 
-class EdgeFlags(NamedTuple):
-    header: bool | None
-    ends: tuple[str, ...]
-    weight: str | None
-    keep: frozenset[str]
-
-    @property
-    def names(self) -> list[str]:
-        """Of the columns that are not given by number."""
-        given = *self.ends, *(self.weight,) * (self.weight != "none")
-        return [name for name in given if name and not name.isdecimal()]
-
-
 class Layout(NamedTuple):
     start: int
     """The first line that may be an edge."""
@@ -44,24 +32,26 @@ class Layout(NamedTuple):
     """Of a usual row."""
 
 
+def named_columns(flags: Source) -> list[str]:
+    """Those that are not given by number."""
+    given = flags.source, flags.target, None if flags.weight == "none" else flags.weight
+    return [name for name in given if name and not name.isdecimal()]
+
+
 def end_columns(cells: list[str]) -> list[int]:
     """Those that are headed as the ends of an edge usually are."""
     return [i for i, cell in enumerate(cells) if _END_HEADING.fullmatch(name_key(cell))]
 
 
-def uncommented(sheet: Sheet, keep: frozenset[str], width: int) -> Iterator[Row]:
+def uncommented(sheet: Sheet, keep: Collection[str], width: int) -> Iterator[Row]:
     """Without what is certainly a comment. A mark may start one after `width` cells."""
     for row in sheet.rows():
         line, cells = row
         if sheet.named or not any(map("".join(cells).count, MARKS)):
             yield row
         elif cells[0] in keep or not _COMMENT.match(cells[0]):
-            if (
-                len(cells) > 1
-                and cells[1] not in keep
-                and is_number(cells[0])
-                and (found := _AFTER_NUMBER.fullmatch(cells[1]))
-            ):
+            found = is_number(cells[0]) and _AFTER_NUMBER.fullmatch("".join(cells[1:2]))
+            if found and cells[1] not in keep:
                 cells = [cells[0], found[1]]
             cut = (i for i, cell in enumerate(cells) if i >= width and cell.startswith(MARKS))
             yield Row(line, cells[: None if cells[0].startswith(MARKS) else next(cut, None)])
@@ -80,9 +70,9 @@ def _header(top: list[Row]) -> Row | None:
     return texts[-1] if below and all(is_number(c) for cells in below for c in cells) else None
 
 
-def _find_header(sheet: Sheet, flags: EdgeFlags, rows: list[Row], top: list[Row]) -> Row | None:
-    if sheet.named or flags.names:
-        line, cells = sheet.header_with(flags.names)
+def _find_header(sheet: Sheet, flags: Source, rows: list[Row], top: list[Row]) -> Row | None:
+    if (names := named_columns(flags)) or sheet.named:
+        line, cells = sheet.header_with(names)
         return Row(line, cells[cells[0] in MARKS :])
     if flags.header is False:
         return None
@@ -99,12 +89,10 @@ def _usual_ends(header: Row | None) -> list[int]:
     return ends if len(ends) == 2 else []
 
 
-def find_layout(sheet: Sheet, flags: EdgeFlags) -> Layout:
+def find_layout(sheet: Sheet, flags: Source) -> Layout:
     rows = list(itertools.islice(uncommented(sheet, flags.keep, 2), TOP)) or sheet.top()
     firsts = [next(filter(None, cells)).split()[0] for _, cells in rows]
-    if 2 * sum(bool(BULLET.fullmatch(word)) and word not in flags.keep for word in firsts) > len(
-        rows
-    ):
+    if 2 * sum(w not in flags.keep for w in filter(BULLET.fullmatch, firsts)) > len(rows):
         raise ValueError(
             f"{sheet.path} is an outline, whose dashes or indentation are not read; write a child "
             "and its parent on each line, such as cat,animal"
@@ -121,7 +109,10 @@ def find_layout(sheet: Sheet, flags: EdgeFlags) -> Layout:
 
     start = header.line + 1 if header else top[0].line
     weight = flags.weight or ("weight" if headings.has("weight") else "none")
-    if not (ends := list(map(column, flags.ends)) or _usual_ends(header)):
+    ends = [column(name) for name in (flags.source, flags.target) if name] or _usual_ends(header)
+    if not (
+        ends := ends or [0, 1] * (flags.weight not in (None, "none") or "konect" in sheet.about)
+    ):
         return Layout(start, header, [0, 1], None, 2)
     if ends[0] == ends[1]:
         raise ValueError("--source and --target name the same column; an edge has two ends")
@@ -129,6 +120,6 @@ def find_layout(sheet: Sheet, flags: EdgeFlags) -> Layout:
     width = max(statistics.mode(widths[::-1]), len(headings.header.cells))
     if max(ends) >= max(width, *widths):
         raise ValueError(f"{sheet.path} has {width} columns, so there is no column {max(ends) + 1}")
-    if header and (flags.names or not flags.ends):
+    if header and (named_columns(flags) or not flags.source):
         width = len(header.cells)
     return Layout(start, header, ends, None if weight == "none" else column(weight), width)

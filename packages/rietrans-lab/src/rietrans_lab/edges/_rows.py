@@ -2,22 +2,18 @@
 
 import itertools
 import re
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from rietrans_lab._formats.cells import is_index_heading, is_number, name_key
 from rietrans_lab._formats.sheet import Row, Sheet
-from rietrans_lab._formats.source import Note
+from rietrans_lab._formats.source import Note, Source
 from rietrans_lab.edges._checks import check_first_rows, check_names
-from rietrans_lab.edges._edge_list import EdgeList, numbered
-from rietrans_lab.edges._layout import MARKS, EdgeFlags, Layout, find_layout, uncommented
+from rietrans_lab.edges._edge_list import EdgeList
+from rietrans_lab.edges._layout import MARKS, Layout, find_layout, named_columns, uncommented
 
 _ZERO = re.compile(r"([-+]?(0+[.,]?0*|[.,]0+)(e[-+]?\d+)?|false)[,}]*", re.IGNORECASE)
-
-
-def no_edges(path: Path) -> ValueError:
-    return ValueError(f"{path} holds no edges; write two nodes a line, such as a,b")
 
 
 def _check_width(sheet: Sheet, row: Row, layout: Layout, picked: bool) -> None:
@@ -34,7 +30,7 @@ def _check_width(sheet: Sheet, row: Row, layout: Layout, picked: bool) -> None:
         raise sheet.too_long(row, layout.width)
 
 
-def _weighs_nothing(sheet: Sheet, row: Row, layout: Layout, flags: EdgeFlags) -> bool:
+def _weighs_nothing(sheet: Sheet, row: Row, layout: Layout, flags: Source) -> bool:
     """A zero in a column that may be the weight is for the user to settle."""
     zeros = [
         i for i, cell in enumerate(row.cells) if i not in layout.ends and _ZERO.fullmatch(cell)
@@ -53,11 +49,14 @@ def _weighs_nothing(sheet: Sheet, row: Row, layout: Layout, flags: EdgeFlags) ->
     return False
 
 
-def read_rows(sheet: Sheet, flags: EdgeFlags, note: Note) -> EdgeList:
+def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
     layout = find_layout(sheet, flags)
     start, header, (first, second), _, width = layout
     repeated = header and not any(map(is_number, header.cells)) and [c for c in header.cells if c]
-    picked, known = bool(flags.ends) and not flags.names, dict[str, str]()
+    picked, known = (
+        bool(flags.source or flags.weight) and not named_columns(flags),
+        dict[str, str](),
+    )
     above, lines, ends, marked, comments, zeros = [], [], list[str](), [], [], 0
     for row in uncommented(sheet, flags.keep, max(width, first + 1, second + 1)):
         line, cells = row
@@ -89,13 +88,16 @@ def read_rows(sheet: Sheet, flags: EdgeFlags, note: Note) -> EdgeList:
         note(f"{sheet.path}: left out as comments: {listing}")
     if zeros:
         note(f"{sheet.path}: {zeros:,} rows have the weight 0, and are no edges")
-    if width > 2:
+    if width > 2 and "first_number" not in sheet.about:
         note(f"{sheet.path}: only the columns {first + 1} and {second + 1} count as the edges")
     if not lines:
-        raise no_edges(sheet.path)
+        raise ValueError(f"{sheet.path} holds no edges; write two nodes a line, such as a,b")
     titles = dict(enumerate(header.cells if header else ()))
     headings = (titles[first], titles[second]) if {first, second} <= titles.keys() else None
-    edges = EdgeList(*numbered(named[kept].flat), sheet.path, np.array(lines)[kept], headings)
+    pairs, names = pd.factorize(named[kept].ravel())
+    edges = EdgeList(
+        names.tolist(), pairs.reshape(-1, 2), sheet.path, np.array(lines)[kept], headings
+    )
     if not sheet.named:
         check_names(edges, flags.keep)
         check_first_rows(sheet, edges, above, layout, flags, zeros)

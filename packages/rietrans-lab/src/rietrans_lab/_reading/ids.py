@@ -8,19 +8,9 @@ import numpy as np
 from rietrans_lab._data.samples import Array
 from rietrans_lab._formats.cells import name_key
 from rietrans_lab._formats.source import Note, Source
-from rietrans_lab._formats.table import Table
 
 _ID = re.compile(r"(.* )?id|index|level 0|subject|participant|patient")
 _FEWEST = 10  # values, to tell a count from chance
-
-
-def default_groups(table: Table, source: Source, apart: set[int]) -> int | None:
-    """The column `groups`, which is never a feature unless the user says so."""
-    if not table.has("groups") or "groups" in map(name_key, source.keep):
-        return None
-    column = table.column("groups")
-    as_domains = source.domains and table.column(source.domains) == column
-    return column if as_domains or column not in apart else None
 
 
 def _counts_rows(values: Array) -> bool:
@@ -33,33 +23,24 @@ def _counts_rows(values: Array) -> bool:
     return bool(dense or (steps >= 0).all() or (steps <= 0).all())
 
 
-def without_ids(
-    x: Array, names: Sequence[str] | None, source: Source, note: Note
-) -> tuple[Array, list[str] | None]:
-    """Without the columns that are named as ids and have one for each row. Doubtful ones stop."""
+def without_ids(x: Array, names: Sequence[str] | None, source: Source, note: Note) -> list[int]:
+    """All columns but those that are named as ids and have one for each row. Doubtful ones stop."""
     keep, kept = {name_key(name).removeprefix("column ") for name in source.keep}, []
     for column, cells in enumerate(x.T):
         name, values = names[column] if names else str(column), cells[~np.isnan(cells)]
         words = name_key(re.sub(r"(?<=[a-z])(?=I[dD]$)|[.-]", " ", name))
         is_id = _ID.fullmatch(words) and not (values % 1).any() and len(np.unique(values)) > 1
-        if name_key(name).removeprefix("column ") in keep or not (is_id or _counts_rows(values)):
+        if name_key(flag := name.removeprefix("column ")) in keep or not (
+            is_id or _counts_rows(values)
+        ):
             kept.append(column)
         elif is_id and len(np.unique(values)) == len(values) and x.shape[1] > 1:
-            note(
-                f"the ids in {name!r} are left out; if they are a measurement, say --keep {name!r}"
-            )
+            note(f"the ids in {name!r} are left out; to use them, say --keep {name!r}")
         else:
-            what = f"the column {name!r}" if names else f"x[:, {name}]"
-            flag = name.removeprefix("column ")
-            way = (
-                f"say --ignore {flag!r}, or --groups {flag!r} if they are subjects"
-                if names
-                else "remove it"
-            )
+            what, way = f"the column {name!r}", f"say --ignore {flag!r} or --groups {flag!r}"
+            what, way = (what, way) if names else (f"x[:, {name}]", "remove it")
             raise ValueError(
                 f"{what} may number the rows or subjects, and so give the label away; {way}, or if "
                 f"it is a measurement, say --keep {flag!r}"
             )
-    return (
-        (x, None) if names is None else (np.ascontiguousarray(x[:, kept]), [names[i] for i in kept])
-    )
+    return kept

@@ -1,1 +1,0 @@
-"""Reads samples: labelled ones to train on, and new ones to predict."""

@@ -134,6 +134,7 @@ def test_a_bad_edge_list_gets_its_line(saved, text, message):
         "node,u,v\nNA,3,4\n007,1.5,2\n7,5,6\nunused,0,0\n",
         "007,1.5,2\n7,5,6\nNA,3,4\n",
         ",0,1\n007,1.5,2\n7,5,6\nNA,3,4\n",
+        "u,node,v\n3,NA,4\n1.5,007,2\n5,7,6\n",
         "id,0,1\n007,1.5,2\n7,5,6\nNA,3,4\n",
         "Features;;\nName;U;V\n7;5;6\n007;1,5;2\nNA;3;4\n",
     ],
@@ -165,6 +166,8 @@ def test_an_arrays_rows_are_the_nodes(saved, text, tmp_path):
 def test_ids_with_a_point_in_one_column_only(saved):
     with pytest.raises(ValueError, match=r"line 2: '2\.0' and '2' may be one node or two"):
         graph_in(saved("1.0,2\n2.0,3\n"), None, None, print)
+    with pytest.raises(ValueError, match=r"'1\.2E\+03' and '1200' may be one node or two"):
+        graph_in(saved("7,1200\n1.2E+03,8\n7,8\n"), None, False, print)
     codes = graph_in(saved("250,250.0\n250,250.1\n"), None, None, print)
     assert codes.nodes == ["250", "250.0", "250.1"]
 

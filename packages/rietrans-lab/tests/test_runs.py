@@ -299,6 +299,21 @@ def test_overwriting_removes_only_what_the_earlier_run_wrote(npz, tmp_path, trai
     assert (run / "predictions.csv").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["model.json", "model.safetensors", "embedding.csv"])
+def test_a_file_that_no_run_wrote_is_not_replaced(tmp_path, refusal, name):
+    np.savetxt(tmp_path / "edges.csv", [(a, a + 2) for a in range(40)], "%d")
+    (tmp_path / name).write_text("{}")
+    line = refusal("train", tmp_path / "edges.csv", "--out", tmp_path, "--overwrite")
+    assert f"holds {name}, which no run there wrote" in line
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_a_run_whose_description_is_damaged_can_be_replaced(run, npz, train):
+    cut(run / "model.json")
+    train(npz, "--epochs=2", "--out", run, "--overwrite")
+    assert len(rietrans_lab.load(run).loss_curve_) == 2
+
+
 def edit(run, **changes):
     """As format 2, which has no checksum."""
     description = json.loads((run / "model.json").read_text()) | {"format_version": 2}

@@ -89,6 +89,7 @@ def test_comments_after_numbers_are_left_out(read, form, comment, place):
         (NAMED, ("(n3", "n4)")),
         (NAMED, ("20", "40")),
         (NUMBERED, ("3", "total")),
+        (NUMBERED, ("#DIV/0!", "3")),
     ],
 )
 def test_a_line_that_may_be_no_edge_stops_until_its_node_is_kept(read, pairs, stray):

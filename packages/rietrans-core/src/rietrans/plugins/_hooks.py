@@ -48,7 +48,7 @@ class FrontEnd(torch.nn.Module, abc.ABC):
     """Turns one kind of data into points, for ready-made networks.
 
     A saved one is rebuilt from other data of the same shape and its `state_dict`, so what it fits
-    must be buffers.
+    must be buffers. It raises a `ValueError` for data that doesn't suit it, such as one channel.
 
     Args:
         geometry: The geometry's name.

@@ -18,7 +18,6 @@ from rietrans_lab._samples.reading import read_samples
 from rietrans_lab._samples.regressor import RiemannianRegressor
 from rietrans_lab._samples.saved import SampleModel
 from rietrans_lab._saved import Model
-from rietrans_lab._signals.classifier import SignalClassifier
 from rietrans_lab._tasks.descriptions import Description
 
 _ON_GAPS = ", or train with --missing median"

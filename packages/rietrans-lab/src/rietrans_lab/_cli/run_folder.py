@@ -11,6 +11,7 @@ import filelock
 from rietrans_lab._formats.run_files import (
     DESCRIPTION,
     DETAILS,
+    EVERY_RUNS,
     METRICS,
     RESULTS,
     read_json,
@@ -47,7 +48,9 @@ class RunFolder:
                 Path(self._lock.lock_file).unlink()
             self._lock.release()
 
-    def claim(self, inputs: list[Path], resume: bool, overwrite: bool) -> dict[str, Any] | None:
+    def claim(
+        self, inputs: list[Path], details: tuple[str, ...], resume: bool, overwrite: bool
+    ) -> dict[str, Any] | None:
         """Lock it for training; or give the metrics, if there is nothing left to resume."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} is a file; --out takes a folder")
@@ -88,10 +91,18 @@ class RunFolder:
                 f"{self.path} holds an unfinished run; go on with --resume, or start again with "
                 "--overwrite"
             )
-        if not overwrite and (taken := [n for n in RESULTS if (self.path / n).exists()]):
+        earlier = self._earlier_results()
+        taken = [name for name in (*details, *EVERY_RUNS) if (self.path / name).exists()]
+        # An unfinished run may have stopped while its results moved in.
+        if not unfinished and (foreign := [name for name in taken if name not in earlier]):
             raise ValueError(
-                f"{self.path} already holds {', '.join(taken)}; choose another folder, or replace "
-                "that run with --overwrite"
+                f"{self.path} holds {foreign[0]}, which no run there wrote and this one would "
+                "replace; move it, or choose another folder"
+            )
+        if earlier and not overwrite:
+            raise ValueError(
+                f"{self.path} already holds a run; choose another folder, or replace that run "
+                "with --overwrite"
             )
         self._discard()
         write_json(self._record, self._run)
@@ -114,19 +125,22 @@ class RunFolder:
     def publishing(self) -> Iterator[Path]:
         """A place for the results, from which they move into the folder once all are written."""
         yield self._work
-        outdated = self._earlier_details()
+        outdated = self._earlier_results()
         for name in RESULTS:
             if (self._work / name).exists():
                 (self._work / name).replace(self.path / name)
             elif name in outdated:
                 (self.path / name).unlink(missing_ok=True)
 
-    def _earlier_details(self) -> tuple[str, ...]:
+    def _earlier_results(self) -> tuple[str, ...]:
         """Those that the run in the folder wrote. Any other file of such a name is the user's."""
-        try:
-            return DETAILS.get(str(read_json(self.path / DESCRIPTION).get("task")), ())
-        except (OSError, ValueError):
-            return ()
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            if "format_version" in (description := read_json(self.path / DESCRIPTION)):
+                return *EVERY_RUNS, *DETAILS[description["task"]]
+        with contextlib.suppress(OSError, ValueError):  # a run whose description is damaged
+            if {"run", "curves"} <= read_json(self.path / METRICS).keys():
+                return *EVERY_RUNS, *(name for name in RESULTS if name.endswith(".png"))
+        return ()
 
     def finish(self, reported: Iterable[str]) -> str | None:
         """Remove the checkpoints if all stored ones were `reported`; else say why they stay."""

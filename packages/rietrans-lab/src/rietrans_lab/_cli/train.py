@@ -142,7 +142,7 @@ def _run(
         raise ValueError("the processes have different data or options; give each the same")
     defaults = train.make_context("train", ["PATH"]).params
     with RunFolder(out, run, defaults) if out else contextlib.nullcontext() as folder:
-        asked = source.files(), resume, overwrite
+        asked = source.files(), task.details, resume, overwrite
         if folder and (metrics := team.run_in_leader(lambda: folder.claim(*asked))):
             _tell(team, f"The run in {out} is finished already.")
             if team.leads:

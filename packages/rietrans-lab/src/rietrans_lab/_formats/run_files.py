@@ -16,7 +16,7 @@ CURVES, CONFUSION = "learning-curves.png", "confusion-matrix.png"
 DISK, COORDINATES = "embedding.png", "embedding.csv"
 FILTERS, ERRORS = "learned-filters.png", "predicted-against-true.png"
 PREDICTIONS = "predictions.csv"
-_EVERY_RUNS = CURVES, METRICS, TENSORS, DESCRIPTION
+EVERY_RUNS = CURVES, METRICS, TENSORS, DESCRIPTION
 DETAILS = {
     "classification": (CONFUSION,),
     "signals": (CONFUSION, FILTERS),
@@ -26,7 +26,7 @@ DETAILS = {
 }
 """The further files of a run, by the task in its description."""
 # In the order of publication. The description comes last, since it makes the folder a model.
-RESULTS = (*dict.fromkeys(name for names in DETAILS.values() for name in names), *_EVERY_RUNS)
+RESULTS = (*dict.fromkeys(name for names in DETAILS.values() for name in names), *EVERY_RUNS)
 
 
 def write_json(path: Path, content: object) -> None:

@@ -16,7 +16,7 @@ from rietrans_lab._data.geometries import sized
 from rietrans_lab._data.graph import Graph, in_spanning_forest, shuffled_edges
 from rietrans_lab._data.samples import check_size
 from rietrans_lab._formats.csv_output import write_csv
-from rietrans_lab._formats.run_files import COORDINATES, DISK
+from rietrans_lab._formats.run_files import COORDINATES, DETAILS, DISK
 from rietrans_lab._links.model import LinkModel
 from rietrans_lab._links.tree_layout import tree_layout
 from rietrans_lab._tasks.task import FoldResult, Metric, Settings, data_digest
@@ -71,6 +71,7 @@ class LinkTask:
     """A `Task`: embed a graph's nodes so that the ends of an edge lie near each other."""
 
     curve = "mean of AUC and precision"
+    details = DETAILS["links"]
     kinds: tuple[Kind, ...] = ("vectors",)
 
     def __init__(self, graph: Graph, settings: Settings, device: torch.device) -> None:

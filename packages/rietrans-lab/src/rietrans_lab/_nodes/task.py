@@ -18,7 +18,7 @@ from rietrans_lab._data.preparation import Preparation, medians_of
 from rietrans_lab._data.samples import Array
 from rietrans_lab._data.units import Units
 from rietrans_lab._formats.csv_output import class_records, record_rows, write_csv
-from rietrans_lab._formats.run_files import PREDICTIONS
+from rietrans_lab._formats.run_files import DETAILS, PREDICTIONS
 from rietrans_lab._formats.source import Note
 from rietrans_lab._nodes.model import NodeModel
 from rietrans_lab._nodes.network import NodeNetwork
@@ -64,6 +64,7 @@ class NodeTask:
     """A `Task`: predict each node's class from its features and those of the nodes around it."""
 
     metric, curve = ACCURACY, "accuracy"
+    details = DETAILS["nodes"]
     kinds: tuple[Kind, ...] = ("vectors",)
 
     def __init__(

@@ -28,13 +28,14 @@ def read_edge_list(source: Source, note: Note) -> EdgeList:
 
 
 def _check_spelling(edges: EdgeList) -> None:
-    """pandas saves a column of ids that had gaps as 7.0, and the other as 7."""
+    """pandas saves a column of ids that had gaps as 7.0, and Excel a long one as 1.2E+11."""
     pointed = np.array([bool(re.fullmatch(r"\d+[.,]0", name)) for name in edges.names])
     whole, names = pointed[edges.pairs].all(0), set(edges.names)
-    for node in edges.pairs[:, whole.argmax()] if whole.sum() == 1 else ():
-        if (name := edges.names[node])[:-2] in names:
+    for node, name in enumerate(edges.names):
+        doubted = re.fullmatch(r"\d\.\d+[eE]\+\d\d", name) or (pointed[node] and whole.sum() == 1)
+        if doubted and (plain := f"{float(name.replace(',', '.')):.0f}") in names:
             doubt = "may be one node or two; save both columns as whole numbers"
-            raise ValueError(f"{edges.place(node)}: {name!r} and {name[:-2]!r} {doubt}")
+            raise ValueError(f"{edges.place(node)}: {name!r} and {plain!r} {doubt}")
 
 
 def _row_number(edges: EdgeList, node: int, rows: int) -> int:

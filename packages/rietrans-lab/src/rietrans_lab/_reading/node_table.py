@@ -35,7 +35,7 @@ def _table(source: Source, nodes: set[str], named: list[str], note: Note) -> Tab
 
 
 def _names_column(table: Table, nodes: set[str], free: list[int], source: Source) -> int:
-    """The first of the `free` ones, or the next after a saved index."""
+    """The first of the `free` ones that names every node. A saved index yields to the next."""
     headings, plain = table.header.cells, set(map(as_whole, nodes))
 
     def names_all(column: int) -> bool:
@@ -43,7 +43,7 @@ def _names_column(table: Table, nodes: set[str], free: list[int], source: Source
         return len(found) == len(table.lines) and plain <= found
 
     own = next((column for column in free if not is_index_heading(headings[column])), free[0])
-    own = own if names_all(own) else free[0]
+    own = next(filter(names_all, (own, *free)), free[0])
     rival = next((column for column in free if column > own), own)
     first, second = (headings[column].removeprefix("column ") for column in (own, rival))
     if (
@@ -80,5 +80,5 @@ def read_node_table(
         where = table.sheet.place(table.lines[rows[lone[-1]]])
         note(f"{where}: {lone[-1]!r} is a node without edges{more}")
     nodes = sorted(rows if isolated else linked)
-    data = from_table(table, source, wanted, note, (column for column in free if column <= own))
+    data = from_table(table, source, wanted, note, [own])
     return nodes, data.at([rows[node] for node in nodes])

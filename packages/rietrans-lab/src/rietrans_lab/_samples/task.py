@@ -16,7 +16,7 @@ from rietrans_lab._data.repeats import copies
 from rietrans_lab._data.samples import Array, as_kind, check_size
 from rietrans_lab._data.trials import check_lengths
 from rietrans_lab._estimator.domains import as_domains, check_domains
-from rietrans_lab._formats.run_files import ERRORS, FILTERS
+from rietrans_lab._formats.run_files import DETAILS, ERRORS, FILTERS
 from rietrans_lab._formats.source import Note
 from rietrans_lab._samples.classifier import RiemannianClassifier
 from rietrans_lab._samples.regressor import RiemannianRegressor
@@ -72,6 +72,7 @@ class SampleTask:
             splitter = _splitter(data, settings)
         self._data, self._settings, self._device = data, settings, device
         self.metric = _ERROR if settings.regress else ACCURACY
+        self.details = DETAILS["regression" if settings.regress else "signals"]
         self.curve, self.kinds = self.metric.name.replace("_", " "), tuple(data.views)
         kind, x = next(iter(data.views.items()))
         if settings.regress:

@@ -77,6 +77,8 @@ class Task(Protocol[M]):
     """The name of the validation score that is recorded after each epoch."""
     kinds: tuple[Kind, ...]
     """`--geometry all` takes the geometries that suit one of these."""
+    details: tuple[str, ...]
+    """The files that `write_details` may write."""
     summary: str
     """The data and its split in a sentence, so that the user sees how the files were read."""
     digest: str

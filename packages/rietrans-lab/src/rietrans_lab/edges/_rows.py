@@ -11,8 +11,9 @@ from rietrans_lab._formats.sheet import Row, Sheet
 from rietrans_lab._formats.source import Note, Source
 from rietrans_lab.edges._checks import check_first_rows, check_names
 from rietrans_lab.edges._edge_list import EdgeList
-from rietrans_lab.edges._layout import MARKS, Layout, find_layout, named_columns, uncommented
+from rietrans_lab.edges._layout import Layout, find_layout, named_columns, uncommented
 
+_MARKED = re.compile(r"(?!#N/A$|#[A-Z/0]+[!?]$)[#%]")  # but for a spreadsheet's errors
 _ZERO = re.compile(r"([-+]?(0+[.,]?0*|[.,]0+)(e[-+]?\d+)?|false)[,}]*", re.IGNORECASE)
 
 
@@ -65,7 +66,7 @@ def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
             continue
         if header and cells in (repeated, repeated and header.cells):  # as in joined files
             continue
-        doubted = cells[0].startswith(MARKS) and not (sheet.named or cells[0] in flags.keep)
+        doubted = bool(_MARKED.match(cells[0])) and not (sheet.named or cells[0] in flags.keep)
         if doubted and not max(first, second) < len(cells) <= width:
             comments.append(line)
             continue

@@ -265,6 +265,10 @@ def test_eeglab(signals, tmp_path, train, refusal):
     assert (data.y.tolist(), data.channels[0], data.rate) == (names, "C3", 100)
     train(path, "--epochs=1", "--out", (run := tmp_path / "run"))
     assert "is the input" in refusal("predict", run, path, "--out", samples, "--overwrite")
+    both = [(cells(["rt", name]), cells([-200.0, 0.0])) for name in names]
+    eeg["epoch"] = np.array(both, [("eventtype", "O"), ("eventlatency", "O")])
+    scipy.io.savemat(path, {"EEG": eeg | {"event": eeg["event"].repeat(2)}})
+    assert read(path)[0].y.tolist() == names
     scipy.io.savemat(path, {"EEG": eeg | {"trials": 1}})
     assert "a continuous recording" in refusal("train", path)
 

@@ -106,6 +106,14 @@ def test_domains_that_hold_the_answer_are_refused(estimator, sites, tmp_path, re
     assert len(estimator(**QUICK, epochs=1).fit(x, y, domains=person).domains_) == 6
 
 
+@pytest.mark.parametrize(
+    "y", [np.r_[[0] * 40, [0, 1] * 40], np.r_[[0, 1] * 20, [2, 3] * 20, [0, 1, 2, 3] * 10]]
+)
+def test_a_domain_that_lacks_classes_is_refused(sites, y):
+    with pytest.raises(ValueError, match=r"the domain 0 has only . of . classes"):
+        RiemannianClassifier(**QUICK).fit(sites[0], y, domains=sites[2])
+
+
 def test_a_domain_in_units_that_centring_cannot_undo_is_refused(sites):
     x, y, site = sites
     model = RiemannianClassifier(**QUICK, epochs=1).fit(x, y, domains=site)

@@ -17,11 +17,11 @@ def with_marker():
     """Epochs of three noise channels, and a fourth that holds the label."""
     mne = pytest.importorskip("mne")
 
-    def build(types, bads=(), noise=0):
+    def build(types, bads=(), noise=0, name="d"):
         x = np.random.default_rng(0).normal(size=(120, 4, 50))
         x[:, 3] *= noise
         x[:, 3, 5:10] += 1 + Y[:, None]
-        info = mne.create_info(["a", "b", "c", "marker"], 100, types)
+        info = mne.create_info(["a", "b", "c", name], 100, types)
         info["bads"] = list(bads)
         return mne.EpochsArray(x, info, np.c_[np.arange(120), 0 * Y, Y + 1])
 
@@ -34,9 +34,11 @@ def with_marker():
     [
         {"types": ["eeg"] * 3 + ["stim"], "noise": 0.01},
         {"types": ["eeg"] * 3 + ["misc"], "noise": 0.01},
-        {"types": "eeg", "bads": ["marker"], "noise": 0.01},
+        {"types": "eeg", "bads": ["d"], "noise": 0.01},
         {"types": "misc"},
         {"types": "eeg"},
+        {"types": "emg"},
+        {"types": "eeg", "name": "STI 014", "noise": 0.01},
     ],
 )
 def test_a_marker_channel_is_left_out_by_fit_and_by_the_command(
@@ -50,6 +52,31 @@ def test_a_marker_channel_is_left_out_by_fit_and_by_the_command(
     epochs.save(tmp_path / "a-epo.fif")
     train(tmp_path / "a-epo.fif", "--epochs=1", "--out", tmp_path / "run")
     assert load(tmp_path / "run").channels_ == model.channels_
+
+
+def test_misc_channels_beside_only_the_eyes_are_the_data(with_marker):
+    epochs = with_marker(["misc"] * 3 + ["eog"], noise=1)
+    assert RiemannianClassifier("euclidean", epochs=1).fit(epochs, Y).channels_ == list("abcd")
+
+
+def test_subjects_that_each_have_one_label_need_a_word(tmp_path, train, refusal):
+    x, who = np.random.default_rng(0).normal(size=(120, 2)), [f"S{i % 12}" for i in range(120)]
+    np.savez(arrays := tmp_path / "a.npz", x=x, y=Y, subject=who)
+    pd.DataFrame({"a": x[:, 0], "y": Y, "subject": who}).to_csv(table := tmp_path / "a.csv")
+    for given in [arrays], [table, "--label=y"]:
+        assert "say --groups 'subject'" in refusal("train", *given)
+        assert all(train(*given, "--epochs=1", f, "subject") for f in ("--groups", "--keep"))
+    np.savez(arrays, x=x, y=Y, subject=sorted(who)[::-1][:60] * 2)
+    assert train(arrays, "--epochs=1")["best"]
+
+
+@pytest.mark.parametrize("rows", [np.r_[:200, 7], np.random.default_rng(0).permutation(200)[:90]])
+def test_row_numbers_among_copies_or_in_a_sample(tmp_path, refusal, rows):
+    frame = pd.DataFrame(
+        {"no": range(200), "a": np.sin(np.arange(200)), "y": np.arange(200) // 100}
+    )
+    frame.iloc[rows].to_csv(tmp_path / "a.csv", index=False)
+    assert "'no' may number the rows" in refusal("train", tmp_path / "a.csv", "--label=y")
 
 
 @pytest.mark.parametrize("options", [[], ["--folds=3"], ["--groups=who"], ["--split=part"]])

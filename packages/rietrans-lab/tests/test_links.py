@@ -216,7 +216,7 @@ def test_folds_without_features_keep_every_node_connected():
         ("tree.edges.csv", b"", "is empty"),
         ("tree.edges.csv", b"0,1\n1,x\n", "line 2: the node 'x' has no features"),
         ("tree.edges.csv", b"0;1.000\n", "line 1: the node '1.000' has no features"),
-        ("tree.edges.csv", b"0,-1\n", "line 1: the node '-1' has no features"),
+        ("tree.edges.csv", b"0,-1\n", "line 1: '-1' may stand for no node"),
         ("tree.edges.csv", b"0,1\n0,120\n", "line 2: the node '120' has no features"),
         ("tree.edges.csv", b"0,1\n", "needs at least 20"),
         ("tree.edges.csv", "0,1\n".encode("utf-16"), "save it as CSV UTF-8"),

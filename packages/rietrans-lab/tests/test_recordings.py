@@ -47,6 +47,8 @@ def test_other_units_in_one_channel(signals):
     with pytest.raises(ValueError, match="the channel 2 is about 1000 times"):
         model.predict(louder)
     assert len(model.predict(louder[:3])) == 3
+    with pytest.raises(ValueError, match="the channel 2 is about"):
+        model.predict(louder[:3] * np.array([1, 1, 1e3, 1])[:, None])
 
 
 @pytest.fixture

@@ -308,6 +308,14 @@ def test_a_file_that_no_run_wrote_is_not_replaced(tmp_path, refusal, name):
     assert (tmp_path / name).read_text() == "{}"
 
 
+@pytest.mark.parametrize("flag", ["--overwrite", "--resume"])
+def test_nor_is_one_beside_an_unfinished_run(npz, tmp_path, interrupted, refusal, flag):
+    interrupted(1, npz, "--out", tmp_path)
+    (tmp_path / "metrics.json").write_text("{}")
+    again = "train", npz, "--geometry=euclidean", "--out", tmp_path, flag
+    assert "which no run there wrote" in refusal(*again)
+
+
 def test_a_run_whose_description_is_damaged_can_be_replaced(run, npz, train):
     cut(run / "model.json")
     train(npz, "--epochs=2", "--out", run, "--overwrite")

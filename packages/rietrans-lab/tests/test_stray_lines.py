@@ -89,6 +89,8 @@ def test_comments_after_numbers_are_left_out(read, form, comment, place):
         (NAMED, ("(n3", "n4)")),
         (NAMED, ("20", "40")),
         (NUMBERED, ("3", "total")),
+        (NUMBERED, ("3", "-1")),
+        (NAMED, ("n3", "NA")),
         (NUMBERED, ("#DIV/0!", "3")),
     ],
 )

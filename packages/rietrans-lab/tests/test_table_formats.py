@@ -268,10 +268,10 @@ ARFF = """% By us
 @RELATION flowers
 @ATTRIBUTE 'petal length' REAL
 @ATTRIBUTE stems INTEGER
-@ATTRIBUTE class {Zoë,007,'a b'}
+@ATTRIBUTE class{Zoë,007,'a b'}
 @DATA
 1.5,2,Zoë
-?,3,007
+?,\t3, 007 % odd
 % more
 2.5,4,'a b'
 """
@@ -310,6 +310,13 @@ def test_what_networkx_writes(tmp_path, refusal, name, write):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
+        ("a.net", "1 2\n2 3\n"),
+        (
+            "igraph.gml",
+            'graph [ node [ id 0 name "3" size NaN\n] node [ id 1 name "1" ] '
+            'node [ id 2 name "2" ] edge [ source 1 target 2 ] edge [ source 2 target 0 ] '
+            "edge [ source 1 target 0 Weight 0 ] ]",
+        ),
         ("a.net", "% ours\n*Vertices 3\n*Edges\n1 2\n2 3\n"),
         (
             "a.net",
@@ -346,6 +353,14 @@ def test_what_is_not_read_is_named(tmp_path, refusal, name, content, message):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(content)
     assert message in refusal("train", tmp_path / name.partition("/")[0])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet"])
+def test_a_date_is_no_number(tmp_path, refusal, name):
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=4), "class": list("aabb")})
+    assert "'day' holds '2020-01-01" in refusal(
+        "train", written(frame, tmp_path, name), "--label=class"
+    )
 
 
 def test_a_workbook_as_people_keep_it(tmp_path, refusal):

@@ -78,6 +78,14 @@ class RunFolder:
             raise ValueError(
                 f"another run is using {self.path}; wait until it ends, or choose another folder"
             ) from None
+        earlier = self._earlier_results()
+        taken = [name for name in (*details, *EVERY_RUNS) if (self.path / name).exists()]
+        moving_in = (self._work / DESCRIPTION).exists()  # a run stopped while its results did
+        if not moving_in and (foreign := [name for name in taken if name not in earlier]):
+            raise ValueError(
+                f"{self.path} holds {foreign[0]}, which no run there wrote and this one would "
+                "replace; move it, or choose another folder"
+            )
         checkpoints = set(self._work.glob("*.checkpoint"))
         unfinished = self._record.exists() or checkpoints
         if unfinished and resume:
@@ -90,14 +98,6 @@ class RunFolder:
             raise ValueError(
                 f"{self.path} holds an unfinished run; go on with --resume, or start again with "
                 "--overwrite"
-            )
-        earlier = self._earlier_results()
-        taken = [name for name in (*details, *EVERY_RUNS) if (self.path / name).exists()]
-        # An unfinished run may have stopped while its results moved in.
-        if not unfinished and (foreign := [name for name in taken if name not in earlier]):
-            raise ValueError(
-                f"{self.path} holds {foreign[0]}, which no run there wrote and this one would "
-                "replace; move it, or choose another folder"
             )
         if earlier and not overwrite:
             raise ValueError(

@@ -1,5 +1,6 @@
 """Takes the measured channels from MNE's `Epochs`, without importing MNE."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from rietrans_lab._data.samples import Array, check_size
 
 _NOT_MEASURED = "stim", "syst", "chpi", "exci", "ias"
-_UNTYPED = "misc", "eeg"  # what MNE makes of a channel whose type it isn't told
+_SIDE = {"eog", "ecg"}
+_TRIGGER = re.compile(r"(sti|stim|status|trig|trigger|marker|event)s?[ _-]?\d*", re.IGNORECASE)
 _STEPS = 0.9  # of its time steps at which a marker stays as it was
 
 
@@ -64,23 +66,21 @@ def _holds_steps(series: Array) -> bool:
 def measured(x: Any) -> Recording:
     """`Epochs` without bad channels, and without those that may hold the label itself.
 
-    Those are triggers, `misc` channels beside any other type, and untyped ones that hold steps.
+    Those are triggers by their type, name or steps, and `misc` channels beside typed data.
     """
     if isinstance(x, Recording):
         return x
     parts = _parts(x)
     types = dict(zip(parts[0].ch_names, parts[0].get_channel_types(), strict=True))
-    types = {name: kind for name, kind in types.items() if kind not in _NOT_MEASURED}
-    types = {name: kind for name, kind in types.items() if kind != "misc"} or types
+    types = {n: t for n, t in types.items() if t not in _NOT_MEASURED and not _TRIGGER.fullmatch(n)}
+    if {*types.values()} - {"misc", *_SIDE}:
+        types = {name: kind for name, kind in types.items() if kind != "misc"}
     bads = {name for part in parts for name in part.info["bads"]}
     if not (names := [name for name in types if name not in bads]):
         raise ValueError("every channel of x is a trigger or marked bad")
     found = with_channels(x, names)
-    smooth = [
-        name
-        for name, series in zip(names, found.signals.swapaxes(0, 1), strict=True)
-        if types[name] not in _UNTYPED or not _holds_steps(series)
-    ]
+    each = zip(names, found.signals.swapaxes(0, 1), strict=True)
+    smooth = [name for name, series in each if not _holds_steps(series)]
     return with_channels(found, smooth or names)
 
 

@@ -109,7 +109,9 @@ class Units(NamedTuple):
             return Change(None, float(np.exp(shift[0])))
         # A feature's range may reach down nearly to zero, which leaves no room for a margin.
         smaller = _mostly(relative < low - (0 if vectors else slack))
-        far = (abs(shift) > max(slack, np.log(_CHANNEL_FACTOR))) & (relative.count(0) >= _FEWEST)
+        counts, usual_factor = relative.count(0), max(slack, np.log(_CHANNEL_FACTOR))
+        least_shift = np.where(counts >= _FEWEST, usual_factor, np.log(_MARGINS[1]))
+        far = (abs(shift) > least_shift) & (counts >= 3)
         if len(found := np.flatnonzero(((larger | smaller) & far)[1:])):
             return Change(int(found[0]), float(np.exp(shift[1 + found[0]])))
         return None

@@ -12,6 +12,7 @@ from rietrans_lab._data.samples import Array, refuse_masked
 Domains = list[Hashable]
 
 _FEWEST = 5
+_MOST_OFF = 0.3  # of the classes' variance; two of four classes give a third
 _MOST_EXPLAINED = 0.4  # as by two domains with their two classes in proportions of 82 to 18
 
 
@@ -79,12 +80,19 @@ def _variation(answers: Array, are_classes: bool) -> float:
     return float(len(answers) * answers.var())
 
 
+def _lacks_classes(own: Array, shares: Array) -> bool:
+    """Beyond chance, and so that its mean is far from that of all classes in their `shares`."""
+    found = np.bincount(own, minlength=len(shares)) / len(own)
+    far = np.square(found - shares).sum() > _MOST_OFF * (1 - shares @ shares)
+    return bool(far and shares[found > 0].sum() ** len(own) < 1e-6)
+
+
 def check_domains(domains: Domains | None, answers: Array, are_classes: bool) -> None:
     """Centring takes away all that differs between domains, and so what they tell of the answer."""
     if not domains:
         return
-    within = 0.0
-    for name, rows in rows_by_domain(domains).items():
+    within, parts = 0.0, rows_by_domain(domains)
+    for name, rows in parts.items():
         check_count(name, len(rows))
         within += _variation(answers[rows], are_classes)
     if within < (1 - _MOST_EXPLAINED) * (total := _variation(answers, are_classes)):
@@ -94,3 +102,11 @@ def check_domains(domains: Domains | None, answers: Array, are_classes: bool) ->
             f"each holds one {what}, and centring would erase that; leave out domains= (--domains "
             "in the command), and keep them apart in the splits as groups instead"
         )
+    shares = np.bincount(answers) / len(answers) if are_classes else None
+    for name, rows in parts.items():
+        if shares is not None and _lacks_classes(answers[rows], shares):
+            raise ValueError(
+                f"the domain {name!r} has only {len(np.unique(answers[rows]))} of {len(shares)} "
+                "classes, so its mean holds them and centring would erase that; drop it, or leave "
+                "out domains= (--domains in the command)"
+            )

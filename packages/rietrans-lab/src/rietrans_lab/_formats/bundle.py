@@ -50,7 +50,7 @@ class Bundle(NamedTuple):
         if values.squeeze().ndim > 1 or values.dtype.kind not in "biufU":
             raise ValueError(
                 f"{self.path}: {key} has shape {list(values.shape)} and type {values.dtype}, but "
-                "must hold one number or text per sample; for one-hot rows, save their argmax"
+                "must hold one number or text per sample; save one column, or the rows' argmax"
             )
         return values.reshape(-1)
 

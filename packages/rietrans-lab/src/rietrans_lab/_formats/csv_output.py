@@ -23,11 +23,7 @@ def class_records(
     names = [f"p({label})" for label in labels]
     for index, row in enumerate(probabilities):
         start = {"node": nodes[index]} if nodes else {}
-        yield {
-            **start,
-            "label": labels[row.argmax()],
-            **dict(zip(names, row.tolist(), strict=True)),
-        }
+        yield start | {"label": labels[row.argmax()]} | dict(zip(names, row.tolist(), strict=True))
 
 
 def record_rows(records: Iterator[Record]) -> Iterator[list[object]]:

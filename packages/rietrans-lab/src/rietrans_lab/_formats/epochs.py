@@ -7,18 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 
 from rietrans_lab._data.recordings import measured, with_channels
 from rietrans_lab._data.samples import Array, check_size
+from rietrans_lab._formats import opening
 from rietrans_lab._formats.bundle import Bundle
 from rietrans_lab._formats.matlab import check_unpacked_size
-from rietrans_lab._formats.opening import (
-    MOST_ARRAY_BYTES,
-    check_file,
-    format_of,
-    library,
-    reporting_damage,
-)
 from rietrans_lab._formats.source import Note
 
 CONTINUOUS = (
@@ -31,7 +26,7 @@ CONTINUOUS = (
 @contextlib.contextmanager
 def _quietly(mne: Any, path: Path) -> Iterator[None]:
     """MNE logs to standard output, which is for results."""
-    damage = reporting_damage(path, "a file of epochs")
+    damage = opening.reporting_damage(path, "a file of epochs")
     with damage, mne.use_log_level("error"), warnings.catch_warnings(action="ignore"):
         yield
 
@@ -41,10 +36,17 @@ def _column(values: Any) -> Array:
     return np.asarray(values) if numeric else values.astype(object).fillna("").to_numpy(str)
 
 
+def _locking_events(path: Path) -> Array:
+    """Those at the time 0. MNE joins all events of an EEGLAB epoch into one name."""
+    found = scipy.io.loadmat(path, simplify_cells=True)
+    each = ((e["eventtype"], e["eventlatency"]) for e in found.get("EEG", found)["epoch"])
+    return np.array([str(np.ravel(kinds)[abs(np.ravel(times)).argmin()]) for kinds, times in each])
+
+
 def read_epochs(path: Path, note: Note, channels: list[str] | None = None) -> Bundle:
     """y holds the events' names, and each column of the metadata is another array."""
-    check_file(path, MOST_ARRAY_BYTES)
-    mne, eeglab = library("mne", path), format_of(path) == ".set"
+    opening.check_file(path, opening.MOST_ARRAY_BYTES)
+    mne, eeglab = opening.library("mne", path), opening.format_of(path) == ".set"
     if eeglab:
         check_unpacked_size(path)
     with _quietly(mne, path):
@@ -63,6 +65,9 @@ def read_epochs(path: Path, note: Note, channels: list[str] | None = None) -> Bu
         note(f"left out, as triggers, misc or marked bad: {', '.join(map(repr, left))}")
     names = {code: name for name, code in epochs.event_id.items()}
     arrays = {"x": found.signals, "y": np.array([names[code] for code in epochs.events[:, 2]])}
+    if eeglab and any("/" in name for name in epochs.event_id):
+        with _quietly(mne, path):
+            arrays["y"] = _locking_events(path)
     for name, values in () if epochs.metadata is None else epochs.metadata.items():
         arrays[f"metadata.{name}" if name in arrays else str(name)] = _column(values)
     return Bundle.of(path, arrays, kind="signals", channels=found.channels, rate=found.rate)

@@ -74,7 +74,8 @@ def _arff(path: Path) -> pd.DataFrame:
 
     # SciPy stores nominal values as ASCII, and takes quotes and spacing from the first row alone.
     text = re.sub(r"""'(\\.|[^'\\\n])+'|"(\\.|[^"\\\n])+\"""", escaped, opening.read_text(path))
-    text = re.sub(r"(?m)^ +| *(,) *", r"\1", text).encode("ascii", "xmlcharrefreplace").decode()
+    text = re.sub(r"(?m)^[ \t]+|[ \t]*(?:(,)[ \t]*|%.*)", r"\1", text)
+    text = re.sub(r"(?<=\S)\{", " {", text).encode("ascii", "xmlcharrefreplace").decode()
     if unread := re.search(r"(?im)^(@attribute\s.*\s(string|relational)\s*$|\{)", text):
         kind = unread[2].lower() + " attributes" if unread[2] else "sparse rows"
         raise ValueError(f"{path} is ARFF with {kind}, which are not read; save it as CSV or .ts")
@@ -91,6 +92,8 @@ def read_frame(path: Path, note: Note, named_rows: bool) -> pd.DataFrame | None:
     """None for text, which any other name stands for."""
     if (form := opening.format_of(path)) == ".xlsx":
         return _workbook(path, note)
+    if form == ".net" and "*vertices" not in opening.read_text(path).lower():  # not Pajek's
+        return None
     readers = {".parquet": lambda path: _parquet(path, named_rows), ".arff": _arff}
     if (reader := read_graph_file if form in GRAPH_FORMATS else readers.get(form)) is None:
         return None

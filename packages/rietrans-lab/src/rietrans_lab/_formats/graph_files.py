@@ -12,6 +12,7 @@ import scipy.sparse
 
 from rietrans_lab._data.samples import check_size
 from rietrans_lab._formats import opening
+from rietrans_lab._formats.cells import is_number
 from rietrans_lab._formats.opening import MOST_LINES, read_text, reporting_damage, too_large
 
 
@@ -29,11 +30,22 @@ def read_mtx(path: Path) -> Any:
     return matrix
 
 
+def _by_names(path: Path, graph: Any, *keys: str) -> Any:
+    """By the first of these attributes that every node has. Texts that repeat leave the ids."""
+    each = (nx.get_node_attributes(graph, key) for key in keys)
+    names: dict[Any, Any] = next((found for found in each if len(found) == len(graph)), {})
+    if len({*names.values()}) == len(names):
+        return nx.relabel_nodes(graph, names)
+    if any(is_number(str(name)) for name in names.values()):  # an id could pass for one
+        raise ValueError(f"{path} has two nodes with one label; give each its own")
+    return graph
+
+
 def _gml(path: Path) -> Any:
     # As a multigraph, since networkx refuses a repeated edge otherwise.
     text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", read_text(path), count=1)
-    labels = nx.get_node_attributes(graph := nx.parse_gml(text, label=None), "label")
-    return nx.relabel_nodes(graph, labels) if len({*labels.values()}) == len(graph) else graph
+    text = re.sub(r"(?m) (NaN|-?Inf)$", lambda found: found[0].upper(), text)  # igraph's
+    return _by_names(path, nx.parse_gml(text, label=None), "label", "name")
 
 
 def _pajek(path: Path) -> Any:
@@ -53,7 +65,7 @@ def _pajek(path: Path) -> Any:
 
 def _graphml(path: Path) -> Any:
     with opening.opened(path, opening.MOST_BYTES) as file:
-        return nx.read_graphml(file)
+        return _by_names(path, nx.read_graphml(file), "name")
 
 
 _NETWORKS = {".gml": (_gml, "GML"), ".graphml": (_graphml, "GraphML"), ".net": (_pajek, "Pajek's")}
@@ -69,7 +81,8 @@ def read_graph_file(path: Path) -> pd.DataFrame:
     else:
         with reporting_damage(path, _NETWORKS[form][1]):
             edges = _NETWORKS[form][0](path).edges(data=True)
-        rows = [(a, b, said.get("weight", said.get("value"))) for a, b, said in edges]
+        keys = "weight", "Weight", "value"
+        rows = [(a, b, next((said[k] for k in keys if k in said), None)) for a, b, said in edges]
         frame = pd.DataFrame(rows, columns=["source", "target", "weight"], dtype=object)
     frame.attrs["first_number"] = int(form in (".mtx", ".net"))
     return frame

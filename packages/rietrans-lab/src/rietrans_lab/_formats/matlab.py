@@ -44,14 +44,6 @@ def check_unpacked_size(path: Path) -> None:
             raise too_large(path, MOST_ARRAY_BYTES)
 
 
-def _variables(path: Path) -> dict[str, Any]:
-    check_unpacked_size(path)
-    quiet = warnings.catch_warnings(action="ignore")  # objects all have the same name
-    with opened(path) as file, reporting_damage(path, "a MATLAB file"), quiet:
-        found = scipy.io.loadmat(file, spmatrix=False)
-    return {name: value for name, value in found.items() if not name.startswith("__")}
-
-
 def _is_plain(value: Any, kinds: str) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in kinds
 
@@ -99,7 +91,11 @@ def _labels_samples(values: Any, counts: tuple[int, ...]) -> bool:
 
 def read_mat(path: Path) -> Bundle:
     """x is the array named x or trial, or the only matrix. y may also be named label or labels."""
-    found = [entry for variable in _variables(path).items() for entry in _arrays(*variable)]
+    check_unpacked_size(path)
+    quiet = warnings.catch_warnings(action="ignore")  # objects all have the same name
+    with opened(path) as file, reporting_damage(path, "a MATLAB file"), quiet:
+        variables = scipy.io.loadmat(file, spmatrix=False).items()
+    found = [entry for name, v in variables if name[:2] != "__" for entry in _arrays(name, v)]
     arrays = {name: value for name, value, _ in found}
 
     def get(name: str) -> Array:

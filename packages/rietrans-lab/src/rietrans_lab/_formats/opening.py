@@ -5,7 +5,6 @@ import gzip
 import importlib
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -51,47 +50,33 @@ def format_of(path: Path) -> str:
 
 
 def too_large(path: Path, limit: int, unit: str = "bytes") -> ValueError:
-    return ValueError(
-        f"{path} unpacks to more than the limit of {limit:,} {unit}; use a part of it"
-    )
+    return ValueError(f"{path} unpacks to more than the limit of {limit:,} {unit}; use a part")
 
 
-def _other_format(path: Path, start: bytes) -> str | None:
+def _check_signature(path: Path, start: bytes) -> None:
+    own = {".set": ".mat"}.get(format_of(path), format_of(path))
     for signature, what, suffix in _SIGNATURES:
         if re.match(signature, start, re.DOTALL):
-            if not suffix:
-                zipped = start.startswith(b"PK") and format_of(path) in (".npz", ".xlsx")
-                return None if zipped else f"{path} is {what}"
-            own = {".set": ".mat"}.get(format_of(path), format_of(path))
-            advice = f"end its name in {suffix}{'.gz' * _is_packed(path)}"
-            return None if suffix == own else f"{path} is {what}; {advice}"
-    return None
-
-
-def _check_packed(path: Path, limit: int) -> None:
-    """In pieces, so that a file beyond the limit never fills the memory."""
-    try:
-        with gzip.open(path) as file:
-            while file.read(1 << 20):
-                if file.tell() > limit:
-                    raise too_large(path, limit)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(
-            f"{path} is cut short, damaged or not packed by gzip ({error}); copy it again, or if "
-            "it is unpacked already, take .gz off its name"
-        ) from None
+            if suffix == own or (not suffix and own in (".npz", ".xlsx") and start[:2] == b"PK"):
+                return
+            advice = f"; end its name in {suffix}{'.gz' * _is_packed(path)}" * bool(suffix)
+            raise ValueError(f"{path} is {what}{advice}")
 
 
 def check_file(path: Path, limit: int) -> None:
     """Refuse one that is empty, that unpacks beyond the limit, or that has another's signature."""
     if not path.is_file():  # a pipe can be read only once
         return
-    if _is_packed(path):
-        _check_packed(path, limit)
-    with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
+    opener = gzip.open if _is_packed(path) else Path.open
+    with reporting_damage(path, "packed by gzip"), opener(path, "rb") as file:
         start = file.read(1 << 14)
-    if fault := _other_format(path, start) if start else f"{path} is empty":
-        raise ValueError(fault)
+        # In pieces, so that a file beyond the limit never fills the memory.
+        while _is_packed(path) and file.read(1 << 20):
+            if file.tell() > limit:
+                raise too_large(path, limit)
+    if not start:
+        raise ValueError(f"{path} is empty")
+    _check_signature(path, start)
 
 
 def opened(path: Path, limit: int = MOST_ARRAY_BYTES) -> IO[bytes]:

@@ -169,4 +169,5 @@ def _as_array(values: pd.Series) -> Array:
     """Whole numbers beside a gap stay whole, as objects."""
     if values.dtype.kind == "f":
         return np.asarray(values.to_numpy(float, na_value=np.nan))
-    return np.asarray(values.to_numpy(object, na_value=None) if values.hasnans else values)
+    plain = values.dtype.kind in "biu" and not values.hasnans
+    return np.asarray(values) if plain else np.array(values.tolist(), object)

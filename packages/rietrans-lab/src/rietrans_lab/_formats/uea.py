@@ -38,11 +38,8 @@ def _sample(line: str, tags: _Tags, first: Array | None) -> tuple[Array, str]:
         raise ValueError(f"it has {len(series)} channels, but the first series has {len(first)}")
     if first is not None and _is_on(tags, "equallength") and series.shape != first.shape:
         raise ValueError("it has another length than the first series, despite @equalLength")
-    if (
-        listed
-        and label not in ("", "?")
-        and f" {label} ".lower() not in f" {' '.join(listed)} ".lower()
-    ):
+    declared = f" {label} ".lower() in f" {' '.join(listed)} ".lower()
+    if listed and label not in ("", "?") and not declared:
         raise ValueError(f"its label {label[:40]!r} is not among those after @classLabel")
     return series, label
 

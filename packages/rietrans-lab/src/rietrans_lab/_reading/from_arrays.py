@@ -1,5 +1,6 @@
 """Takes samples or nodes from a file of arrays."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -12,26 +13,20 @@ from rietrans_lab._data.samples import SHAPES, Array
 from rietrans_lab._formats.bundle import Bundle
 from rietrans_lab._formats.pick import read_bundle
 from rietrans_lab._formats.source import Note, Source
-from rietrans_lab._reading.ids import without_ids
+from rietrans_lab._reading.ids import check_subjects, without_ids
 from rietrans_lab._reading.labels import checked_entries, refuse_targets_as_classes
 from rietrans_lab._reading.wanted import Wanted, named_fields
 
 
 def _samples_first(bundle: Bundle, key: str, source: Source, wanted: Wanted, count: int) -> Array:
     """`count` is the number of labels, if there are any."""
-    x, axis, swap = (
-        bundle.get(key),
-        source.sample_axis,
-        bool(source.channels_last and not bundle.kind),
-    )
+    x, axis = bundle.get(key), source.sample_axis
+    swap = bool(source.channels_last and not bundle.kind)
     where = f"{bundle.path}: {key} has shape {list(x.shape)}"
 
     def fitting(shape: tuple[int, ...]) -> list[int]:
-        return (
-            [i for i, n in enumerate(shape) if n == count]
-            if count
-            else wanted.sample_axes(shape, swap)
-        )
+        axes = [axis for axis, size in enumerate(shape) if size == count]
+        return axes if count else wanted.sample_axes(shape, swap)
 
     if x.dtype.kind not in "biufO":
         advice = f"; {COMPLEX_ADVICE}" * (x.dtype.kind == "c")
@@ -88,10 +83,10 @@ def read_arrays(source: Source, wanted: Wanted, note: Note) -> Labelled:
                 f"{path}: {x_key} has {len(x)} samples, but {key} has {len(said[flag])} entries; "
                 f"name another axis with --sample-axis. The file holds {bundle.listing()}"
             )
-        said[flag] = checked_entries(
-            flag, said[flag], f"{path}: {key}[{{}}]".format, wanted, source
-        )
+        where = functools.partial("{}: {}[{}]".format, path, key)
+        said[flag] = checked_entries(flag, said[flag], where, wanted, source)
 
+    check_subjects(sorted(bundle.shapes.keys() - used), bundle.get, said, source)
     kind = wanted.kind or source.kind or bundle.kind
     if bundle.kind == "vectors" and not (source.kind or wanted.kind):
         note("series of one channel are read as vectors; to learn filters, say --kind signals")

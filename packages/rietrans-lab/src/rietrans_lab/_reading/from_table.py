@@ -8,7 +8,7 @@ from rietrans_lab._formats.cells import is_number, name_key
 from rietrans_lab._formats.sheet import Sheet, having
 from rietrans_lab._formats.source import Note, Source
 from rietrans_lab._formats.table import Table
-from rietrans_lab._reading.ids import without_ids
+from rietrans_lab._reading.ids import check_subjects, without_ids
 from rietrans_lab._reading.labels import checked_entries, refuse_targets_as_classes
 from rietrans_lab._reading.wanted import Wanted, named_fields
 
@@ -51,6 +51,10 @@ def from_table(
             flag, table.texts(column), table.place_in(column), wanted, source
         )
     if wanted.answers and not wanted.columns:
+        unused = {headings[c] for c in {*range(len(headings))} - {*apart, *places.values()}}
+        check_subjects(
+            unused - {*names, *targets}, lambda n: table.texts(table.column(n)), said, source
+        )
         kept = without_ids(x, names, source, note)
         x, names = x[:, kept], [names[column] for column in kept]
     return Labelled({"vectors": samples.as_numbers(x, allow_nan=True)}, said, names)

@@ -89,7 +89,8 @@ def read_labelled(source: Source, note: Note, regress: bool) -> Labelled:
     said = {"split": np.repeat([Part.TRAINING, Part.TEST], [len(training.y), len(testing.y)])}
     for name, first in training.said.items():
         if (second := testing.said.get(name)) is None:
-            raise ValueError(f"{path} has no {name}, but {source.path} has; save them in both")
+            way = "save them in both" + ", or say --ignore groups" * bool(columns)
+            raise ValueError(f"{path} has no {name}, but {source.path} has; {way}")
         mixed = (first.dtype.kind in "UO") != (second.dtype.kind in "UO")
         said[name] = np.concatenate(
             [part.astype(str) if mixed else part for part in (first, second)]

@@ -163,6 +163,8 @@ class Splitter(NamedTuple):
         if self.parts is None:
             need = f", and training, validation and test need {least}"
             need += f" for {self.folds} folds" * bool(self.folds)
+        if self.groups is not None:
+            need += " (a column `groups` holds them, unless you say --ignore groups)"
         raise ValueError(
             f"the class {classes.tolist()[small]!r} (first at index {(labels == small).argmax()}) "
             f"is too small to split: it has {counts[small]} {self._unit}"

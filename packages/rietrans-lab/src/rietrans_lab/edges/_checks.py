@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from rietrans_lab._formats.cells import is_number
+from rietrans_lab._formats.cells import MISSING, is_number
 from rietrans_lab._formats.sheet import Row, Sheet
 from rietrans_lab._formats.source import Source
 from rietrans_lab.edges._edge_list import EdgeList
@@ -42,6 +42,8 @@ def check_names(edges: EdgeList, keep: Collection[str]) -> None:
             doubt = "opens a pair in brackets; write two nodes a line, without the brackets"
         elif not second[node] and BULLET.fullmatch(name):
             doubt = "looks like the dash of an outline; write a child and its parent on each line"
+        elif not (first[node] and second[node]) and name in (*MISSING, "None", "-1"):
+            doubt = "may stand for no node, as above a root; delete such lines"
         elif rare and look == "mark" and not second[node]:
             doubt = "may start a comment; if so, put a space after its mark"
         elif rare and stray and look != "mark" and node not in header:

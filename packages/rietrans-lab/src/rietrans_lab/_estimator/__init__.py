@@ -1,1 +1,1 @@
-"""What all estimators share: scikit-learn's conventions, domains, units and a network."""
+"""What all estimators share: scikit-learn's conventions, domains and a network."""

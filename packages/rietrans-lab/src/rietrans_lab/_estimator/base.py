@@ -89,7 +89,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Store a domain's mean from unlabelled samples, so that single ones can follow."""
         name, data = as_domain("domain", domain), self._data(X)
         centring = self._centring()
-        self._check_units(data, [None] * len(self._fitted.levels(data)))
+        self._check_units(data, [None] * self._fitted.count(data))
         self._fitted.adapt(centring, data, name)
         return self
 
@@ -146,7 +146,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _checked(self, X: Any, domains: Any) -> tuple[Any, Domains | None]:
         """New samples in the form that the fit takes, and their domains."""
         data = self._data(X)
-        count = len(getattr(data, "x", data))
+        count = self._fitted.count(data)
         if domains is not None:
             self._centring()
             domains = as_domains(domains, count)

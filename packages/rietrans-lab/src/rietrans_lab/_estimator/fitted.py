@@ -47,6 +47,12 @@ class Fitted(ABC):
         """From samples as a user gives them to the estimator of that name."""
 
     @abstractmethod
+    def count(self, data: Any) -> int: ...
+
+    @abstractmethod
+    def at(self, data: Any, rows: Array) -> Any: ...
+
+    @abstractmethod
     def levels(self, data: Any) -> Array:
         """Each channel's amplitude, or the features, [N, k]."""
 
@@ -95,17 +101,18 @@ class Fitted(ABC):
             if domains and units is None:
                 own = self._within_domain(own)
             change = (units or self.units).change(own, vectors, _DOMAIN_MARGIN * bool(domains))
-            if change and (vectors or self._matters(change, data, domains, rows)):
+            if change is None:
+                continue
+            domain = [name] * len(rows) if domains else None
+            if vectors or self._matters(change, self.at(data, rows), domain):
                 noun, power = "feature" if vectors else "channel", 1 + (self.kind == "covariances")
                 raise change.error(noun, columns or self.montage.channels, power)
 
-    def _matters(self, change: Change, data: Any, domains: Domains | None, rows: Array) -> bool:
+    def _matters(self, change: Change, data: Any, domains: Domains | None) -> bool:
         """Subspaces and correlations have no scale, and centring may take a domain's away."""
         factors = np.ones(self.levels(data).shape[1])
         factors[slice(None) if change.column is None else change.column] = change.factor
-        given, mended = (
-            self.outputs(d, domains)[rows] for d in (data, self.divided(data, factors))
-        )
+        given, mended = (self.outputs(d, domains) for d in (data, self.divided(data, factors)))
         return not (given - mended).norm() <= _SAME_OUTPUTS * mended.norm()
 
     @torch.no_grad()

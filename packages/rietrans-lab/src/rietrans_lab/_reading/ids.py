@@ -20,9 +20,8 @@ def _counts_rows(values: Array) -> bool:
     steps, distinct = np.diff(values), len(np.unique(values))
     if distinct < _FEWEST:
         return False
-    reach = max(
-        distinct, distinct**2 / 30
-    )  # at which no two would be equal once in a million times
+    # Within this reach, chance would leave no two equal once in a million times.
+    reach = max(distinct, distinct**2 / 30)
     dense = distinct == len(values) and np.ptp(values) < reach and not (values % 1).any()
     return bool(dense or (steps >= 0).all() or (steps <= 0).all())
 
@@ -62,9 +61,9 @@ def check_subjects(
             who = get(name).ravel()
         except ValueError:  # such as a pickled array, which nobody has asked for
             continue
-        answers = (
-            pd.Series(said["y"]).groupby(who).nunique() if len(who) == len(said["y"]) else who[:0]
-        )
+        if len(who) != len(said["y"]):
+            continue
+        answers = pd.Series(said["y"]).groupby(who).nunique()
         if 1 < len(answers) < len(who) and answers.max() == 1:
             raise ValueError(
                 f"each of the subjects in {name!r} has one label, which a split by samples would "

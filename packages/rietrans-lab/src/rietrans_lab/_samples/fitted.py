@@ -48,6 +48,13 @@ class FittedNetwork(Fitted):
         data = samples.as_kind(x, self.kind)
         return data if self.dead is None else zero_dead_channels(data, self.kind, self.dead)
 
+    def count(self, data: Array) -> int:
+        return len(data)
+
+    def at(self, data: Array, rows: Array) -> Array:
+        part: Array = data[rows]
+        return part
+
     def levels(self, data: Array) -> Array:
         if data.dtype == object:
             return np.stack([trial.std(-1).ravel() for trial in data])

@@ -49,6 +49,12 @@ class FittedSignals(Fitted):
             )
         return trials
 
+    def count(self, data: Trials) -> int:
+        return len(data.x)
+
+    def at(self, data: Trials, rows: Array) -> Trials:
+        return data.at(rows)
+
     def levels(self, data: Trials) -> Array:
         return (data.centred().x.square().sum(-1) / data.ends[:, 0]).sqrt().numpy()
 

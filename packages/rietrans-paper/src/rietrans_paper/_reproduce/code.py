@@ -45,7 +45,7 @@ def _is_installed(module: str) -> bool:
     return spec is not None and "-packages" in (spec.origin or "-packages")
 
 
-def _named_modules(cell: Cell) -> set[str]:
+def _named_modules(cell: Cell) -> frozenset[str]:
     """They are imported now, so that a later edit can't come between their digest and a run."""
     modules = set()
     for candidate in cell.candidates:
@@ -54,17 +54,13 @@ def _named_modules(cell: Cell) -> set[str]:
             with contextlib.suppress(Exception):  # the cell's run reports it
                 pkgutil.resolve_name(name)
                 modules.add(re.split("[.:]", name)[0])
-    return modules
+    return frozenset(modules)
 
 
-def code_of(cell: Cell) -> dict[str, str]:
-    """By top-level module, a digest of its sources or a library's version.
-
-    It covers RieTrans, its plugins, torch, and all that the recipe's own modules import.
-    """
+def _code_of(named: frozenset[str]) -> dict[str, str]:
     plugins = {entry.module.partition(".")[0] for entry in metadata.entry_points(group="rietrans")}
-    named, code = _named_modules(cell), {"torch": str(torch.__version__)}
-    waiting = named | plugins
+    code = {"torch": str(torch.__version__)}
+    waiting = plugins | named
     while waiting := waiting - code.keys():
         module = waiting.pop()
         if module not in named | plugins and _is_installed(module):
@@ -75,3 +71,11 @@ def code_of(cell: Cell) -> dict[str, str]:
         if module not in plugins:
             waiting.update(*map(_imported_by, sources))
     return code
+
+
+def codes_of(cells: list[Cell]) -> list[dict[str, str]]:
+    """For each cell, by top-level module, a digest of its sources or a library's version.
+
+    It covers RieTrans, its plugins, torch, and all that the recipe's own modules import.
+    """
+    return list(map(functools.cache(_code_of), map(_named_modules, cells)))

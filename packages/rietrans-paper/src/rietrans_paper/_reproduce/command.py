@@ -16,7 +16,7 @@ from rietrans_paper._data.files import SOURCES
 from rietrans_paper._data.graphs import READERS, reader
 from rietrans_paper._data.rotors import SIMULATED
 from rietrans_paper._data.samples import holds_echoes
-from rietrans_paper._reproduce.code import code_of
+from rietrans_paper._reproduce.code import codes_of
 from rietrans_paper._reproduce.download import download as fetch
 from rietrans_paper._reproduce.recipes import EXPERIMENTS, Cell, Experiment
 from rietrans_paper._reproduce.runner import run_cell
@@ -148,7 +148,7 @@ def reproduce(
         sys.path.append(str(recipe.resolve().parent))  # for the modules that it names
 
     rows, failures = [], []
-    for cell, code in [(cell, code_of(cell)) for cell in cells]:
+    for cell, code in zip(cells, codes_of(cells), strict=True):
         name = f"{cell.dataset} {cell.method}"
         try:
             with Console(stderr=True).status(Text(name)) as status:

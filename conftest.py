@@ -1,4 +1,4 @@
-"""Fixtures for the tests of all packages."""
+"""Fixtures for the tests of all packages, beside those that core holds."""
 
 import gc
 import importlib.util
@@ -11,54 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-import rietrans
 from rietrans.plugins._registry import registry
 
-SLOW_CHECKS = (
-    "arithmetic_equals",
-    "stages_equal",
-    "passes_equal",
-    "gradients_are_right",
-    "second_derivatives_are_right",
-    "torch_func_works",
-)
+pytest_plugins = [f"rietrans.testing._suite.{name}" for name in ("fixtures", "gpu", "spills")]
 
 gc.set_threshold(50_000)  # else the collector keeps rescanning torch's and the compilers' objects
-
-
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects
-def pytest_collection_modifyitems(items):
-    """Leaves to `nox -s thorough` what only repeats a slow test on a similar geometry."""
-    first = {}
-    for item in items:
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        if quick := item.get_closest_marker("quick_on"):
-            repeats = params.get("geometry", params.get("name")) not in quick.args
-        elif "manifold" in params and "check" in params:  # the conformance kit
-            m, slow = params["manifold"], params["check"].__name__.startswith(SLOW_CHECKS)
-            repeats = first.setdefault((item.function, type(m)), m) is not m and slow
-        else:
-            repeats = False
-        if repeats:
-            item.add_marker("thorough")
-
-
-@pytest.fixture(autouse=True)
-def _reproducible():
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-
-
-@pytest.fixture(params=["auto", "reference"])
-def path(request):
-    """Runs a test on the kernels and on the reference."""
-    with rietrans.backend(request.param):
-        yield request.param
-
-
-@pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
-def dtype(request):
-    return request.param
 
 
 @pytest.fixture
@@ -98,34 +55,6 @@ def install(tmp_path, monkeypatch):
     registry.cache_clear()
     for module in tmp_path.glob("*.py"):
         sys.modules.pop(module.stem, None)
-
-
-@pytest.fixture
-def close():
-    """Asserts a relative error in norm: 1e-4 in float32 and 1e-7 in float64, unless told."""
-
-    def check(got, wanted, tolerance=None, *, scale=None):
-        got, wanted = got.detach().cpu(), torch.as_tensor(wanted).detach().cpu().double()
-        tolerance = tolerance or {torch.float32: 1e-4, torch.float64: 1e-7}[got.dtype]
-        assert got.shape == wanted.shape
-        error, size = (got.double() - wanted).norm().item(), scale or wanted.norm().item()
-        assert error <= tolerance * size
-
-    return check
-
-
-@pytest.fixture
-def with_gradients():
-    """Calls a function on copies of its inputs; gives its value and its gradients."""
-
-    def run(function, *inputs, dtype=None):
-        leaves = [x.detach().to(dtype or x.dtype).clone().requires_grad_() for x in inputs]
-        out = function(*leaves)
-        generator = torch.Generator().manual_seed(1)
-        probe = torch.randn(out.shape, generator=generator, dtype=torch.float64).to(out)
-        return [out.detach(), *torch.autograd.grad(out, leaves, probe)]
-
-    return run
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """`nox` runs the checks and the tests; `nox -s bench` runs the benchmarks."""
 
 import functools
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,10 @@ def install(session: nox.Session, *groups: str, options: Sequence[str] = ()) -> 
     """All packages, editable so that the sessions share one cache of compiled kernels."""
     editable = [argument for package in PACKAGES for argument in ("-e", package)]
     session.install(*options, *editable, *nox.project.dependency_groups(PROJECT, *groups))
+
+
+def tests_in(folder: str) -> list[str]:
+    return sorted(str(path) for path in Path().glob(f"packages/*/{folder}"))
 
 
 _scripts: list[Path] = []
@@ -58,7 +63,11 @@ def types(session: nox.Session) -> None:
 @with_environment
 def tests(session: nox.Session) -> None:
     """Every package's tests; arguments after `--` go to pytest."""
-    run(session, "pytest", *(session.posargs or [*PARALLEL, "packages"]))
+    run(
+        session,
+        "pytest",
+        *(session.posargs or [*PARALLEL, *tests_in("tests")]),
+    )
 
 
 @with_environment
@@ -80,14 +89,15 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
     with with_triton(session, triton) as folder:
         pytest = ["pytest", *PARALLEL, *selection]
         env = {"RIETRANS_EMULATE_GPU": "1", "PYTHONPATH": folder}
+        folders = ["tests-gpu", *tests_in("tests-gpu")]
         without_data = [
-            "tests-gpu/test_compile.py",
+            *(str(path) for folder in folders for path in Path(folder).glob("test_spills.py")),
             "tests-gpu/test_launches.py",
             "tests-integration/test_graph_capture.py",
             "tests-integration/test_meta_device.py",
         ]
         run(session, *pytest, *without_data, **env)
-        with_data = [f"tests-gpu/test_{kind}kernels.py" for kind in ("", "matrix_", "row_")]
+        with_data = *folders, *(f"--ignore={path}" for path in without_data)
         run(session, *pytest, *with_data, **env, TRITON_INTERPRET="1")
 
 
@@ -125,9 +135,18 @@ def thorough(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def gpu(session: nox.Session) -> None:
-    """On a GPU: the kernels' tests, digits, and the benchmarks; arguments choose parts."""
+    """On a GPU: the tests and the benchmarks; arguments after `--` go to the runner."""
     install(session, "test")
     session.run("python", "tests-gpu/run.py", *session.posargs)
+
+
+@nox.session(name="gpu-wheels", default=False)
+def gpu_wheels(session: nox.Session) -> None:
+    """In dist/gpu, what tests-gpu/run.py needs beside torch and pytest, for use offline."""
+    shutil.rmtree("dist/gpu", ignore_errors=True)
+    pure = "pytest-xdist", "execnet", "click", "rich", "markdown-it-py", "mdurl", "filelock"
+    folders = [f"./{package}" for package in PACKAGES]
+    session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir=dist/gpu", *folders, *pure)
 
 
 @nox.session(default=False)

@@ -1,59 +1,143 @@
-"""Prints the benchmark table on a GPU, with peak memory, at the cases' batch and at 16 times it."""
+"""Prints the tables of docs/gpu.md: layers and networks, eager and replayed from a CUDA graph."""
+
+import math
+import multiprocessing
+import os
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import click
+import networks
 import torch
 from cases import Setup, all_cases
 from timing import fastest
 
-_TOO_SLOW = 200  # milliseconds; a slower step is left out at the larger batch
+NETWORKS = "resnet", "centroid", "head", "transformer", "cdist"
+_LARGER = 16
+_TOO_SLOW = 100  # milliseconds; a slower baseline is left out at the larger batch
+warnings.filterwarnings("error", "rietrans: the GPU kernel")  # or we would time the reference
 
 
-def measure(step, device):
-    """Milliseconds and added MiB, or None for a step that the device can't run."""
-    module = torch.get_device_module(device)
+def waits(step):
+    """How often a step waits for the device."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            step()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return sum("called a synchronizing" in str(warning.message) for warning in caught)
 
-    def waited():
+
+def replayed(step):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         step()
-        module.synchronize()
+    return graph.replay
 
+
+def milliseconds(steps, seconds):
+    def finished(step):
+        return lambda: (step(), torch.accelerator.is_available() and torch.cuda.synchronize())
+
+    return fastest({name: finished(step) for name, step in steps.items()}, seconds)
+
+
+def added_mebibytes(step):
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    step()
+    return (torch.cuda.max_memory_allocated() - before) / 2**20
+
+
+def runs(step):
+    """The textbook's library calls fail on too many matrices."""
     try:
-        waited()
-        if device == "cpu":
-            return fastest({"step": waited}, 0)["step"], float("nan")
-        before = module.memory_allocated()
-        module.reset_peak_memory_stats()
-        time = fastest({"step": waited}, 0.2)["step"]
-        return time, (module.max_memory_allocated() - before) / 2**20
+        step()
     except (torch.OutOfMemoryError, torch.linalg.LinAlgError):
-        return None
+        return False
+    return True
+
+
+def row(*cells):
+    texts = [f"{c:.3g}" if isinstance(c, float) and c < 100 else c for c in cells]
+    texts = [f"{c:,.0f}" if isinstance(c, float) else str(c) for c in texts]
+    return f"| {' | '.join('' if text == 'nan' else text for text in texts)} |"
+
+
+def layer_rows(case, device, seconds):
+    slow = set()
+    for batches in (1, _LARGER) if device == "cuda" else (0.001,):
+        setup = Setup(case, device=device, batches=batches)
+        (ours := setup.ours())()
+        others = {"reference": setup.ours("reference"), "baseline": setup.baseline()}
+        steps = {"eager": ours} | {n: s for n, s in others.items() if n not in slow and runs(s)}
+        memory = added_mebibytes(ours) if device == "cuda" else math.nan
+        if device == "cuda" and not waits(ours):
+            steps["graph"] = replayed(ours)
+        times = dict.fromkeys(["eager", "graph", *others], math.nan) | milliseconds(steps, seconds)
+        slow = {name for name in others if not times[name] < _TOO_SLOW}
+        yield row(case.name, case.geometry, f"{batches}×", *times.values(), memory)
+
+
+def network_steps(name):
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return networks.CASES[name]()
+
+
+def network_rows(name, seconds):
+    steps = network_steps(name)
+    for step in steps.values():
+        step()
+    counts = {geometry: waits(step) for geometry, step in steps.items()}
+    eager = milliseconds(steps, 4 * seconds)
+    graph = milliseconds({g: replayed(step) for g, step in steps.items() if not counts[g]}, seconds)
+    for geometry, step in steps.items():
+        times = eager[geometry], graph.get(geometry, math.nan)
+        ratios = times[0] / eager["twin"], times[1] / graph.get("twin", math.nan)
+        cells = times[0], ratios[0], times[1], ratios[1], counts[geometry], added_mebibytes(step)
+        yield row(name, geometry, *cells)
+
+
+def compile_kernels(job):
+    """One step, which leaves its kernels in Triton's cache."""
+    if isinstance(job, tuple):
+        network_steps(job[0])[job[1]]()
+    else:
+        Setup(job, device="cuda").ours()()
+
+
+def lines(cases, names, device, seconds):
+    yield "| Case | Geometry | Batch | Eager | Graph | Reference | Baseline | MiB |"
+    yield "| --- | --- |" + " ---: |" * 6
+    for case in cases:
+        yield from layer_rows(case, device, seconds)
+    yield "\n| Case | Geometry | Eager | Of the twin | Graph | Of the twin | Waits | MiB |"
+    yield "| --- | --- |" + " ---: |" * 6
+    for name in names:
+        yield from network_rows(name, seconds)
 
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--device", default="cuda", show_default=True)
-def main(names, device):
+@click.option("--seconds", default=0.3, show_default=True, help="To spend on each row.")
+@click.option("--out", type=click.File("w", "utf-8"), help="Gets each row too, as it comes.")
+@click.option("--rehearse", is_flag=True, help="A few small cases on the CPU.")
+def main(names, seconds, out, rehearse):
     """Time the named cases, or all of them."""
-    print("| Case | Geometry | Batch | Kernels | Reference | Baseline | Baseline over kernels |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-    for case in all_cases():
-        if names and case.name not in names:
-            continue
-        results = [(0, 0)] * 3
-        for batches in (1, 16):
-            setup = Setup(case, device=device, batches=batches)
-            steps = setup.ours(), setup.ours("reference"), setup.baseline()
-            results = [
-                measure(step, device) if before and before[0] < _TOO_SLOW else None
-                for step, before in zip(steps, [(0, 0), *results[1:]], strict=True)
-            ]
-            ours, reference, baseline = results
-            cells = ["{:.2f} ms, {:.0f} MiB".format(*r) if r else "not run" for r in results]
-            cells.append(f"{baseline[0] / ours[0]:.2f}" if ours and baseline else "")
-            note = " The reference is faster." if ours and reference and reference < ours else ""
-            print(
-                f"| {case.name} | {case.geometry} | {batches}× | {' | '.join(cells)}{note} |",
-                flush=True,
-            )
+    cases = [case for case in all_cases() if case.name in names or not names]
+    chosen = [name for name in NETWORKS if name in names or not names]
+    if rehearse:
+        cases, chosen = [case for case in cases if case.name in ("dense", "radar")], []
+    else:
+        jobs = [*((name, g) for name in chosen for g in networks.GEOMETRIES), *cases]
+        cores, spawn = len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(min(cores, len(jobs)), spawn) as pool:
+            list(pool.map(compile_kernels, jobs))
+    for line in lines(cases, chosen, "cpu" if rehearse else "cuda", seconds):
+        for file in filter(None, (sys.stdout, out)):
+            print(line, file=file, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,43 +1,118 @@
-"""Everything that needs a GPU: the tests, digits, and the benchmarks.
+"""Everything that needs a GPU, within a time limit: the tests, and then the benchmarks.
 
-It needs the packages and pytest installed. Each part has a time limit, and arguments choose parts.
+It needs torch, Triton, NumPy and pytest. Unless RieTrans is installed, it takes the rest from the
+wheels that `nox -s gpu-wheels` has made. Other arguments go to pytest.
 """
 
+import argparse
+import collections
+import importlib.util
 import os
+import signal
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
-import torch
+import pytest
 
-PARTS = {
-    "tests": (200, "-m pytest -q -m= tests-gpu/test_kernels.py tests-gpu/test_device.py"),
-    "matrices": (570, "-m pytest -q -m= tests-gpu/test_matrix_kernels.py"),
-    "rows": (570, "-m pytest -q -m= tests-gpu/test_row_kernels.py"),
-    "digits": (110, "-m rietrans train digits --geometry all --device cuda"),
-    "benchmarks": (165, "benchmarks/gpu.py"),
+ROOT = Path(__file__).resolve().parents[1]
+BENCHMARKS_SHARE = 0.35  # of the time, if both parts run
+ENDING = 15  # seconds that pytest may take to stop its workers
+ENVIRONMENT = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # for deterministic products
+    "NUMBA_DISABLE_JIT": "1",  # the CPU's kernels would only take time to compile
+    "OMP_NUM_THREADS": "1",
+    "PYTHONUNBUFFERED": "1",
 }
+EMULATION = {"RIETRANS_EMULATE_GPU": "1", "TRITON_INTERPRET": "1"}
 
 
-def main(names: list[str]) -> int:
-    if unknown := set(names) - set(PARTS):
-        sys.exit(f"There is no part named {min(unknown)}; choose from {', '.join(PARTS)}.")
-    if not torch.cuda.is_available():
-        sys.exit("This needs a CUDA device; `nox -s gpu-emulated` tests the kernels without one.")
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
-    environment, failed = os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}, []
-    for name in names or PARTS:
-        limit, arguments = PARTS[name]
-        command = [sys.executable, *arguments.split()]
-        try:
-            subprocess.run(
-                command, cwd=Path(__file__).parents[1], env=environment, timeout=limit, check=True
-            )
-        except subprocess.SubprocessError as error:
-            failed.append(f"{name}: {error}")
-    print(*failed or ["All parts passed."], sep="\n")
-    return len(failed)
+class Results:
+    """Writes each result as it comes, so that a run which is cut off has not been in vain."""
+
+    def __init__(self, file):
+        self.file, self.counts, self.collected = file, collections.Counter(), 0
+
+    def pytest_xdist_node_collection_finished(self, ids):
+        self.collected = len(ids)
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" or not report.passed:
+            self.counts[report.outcome] += 1
+            line = f"{report.outcome} {report.duration:.1f}s {report.nodeid}"
+            print(line, file=self.file, flush=True)
+            if report.failed:
+                print(report.longreprtext, report.capstdout, file=self.file, flush=True)
+                print(f"\n{line}")
+
+
+def install_wheels(target):
+    if not (wheels := sorted((ROOT / "dist" / "gpu").glob("*.whl"))):
+        sys.exit("Install RieTrans, or bring the folder dist/gpu that `nox -s gpu-wheels` makes.")
+    pip = sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"
+    subprocess.run([*pip, "--target", target, *wheels], check=True)
+    sys.path.insert(0, target)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [target, os.getenv("PYTHONPATH")]))
+
+
+def tests(out, seconds, arguments):
+    folders = [ROOT / "tests-gpu", *sorted(ROOT.glob("packages/*/tests-gpu"))]
+    options = "-q", "-rN", "--tb=short", "--no-summary", "-m=", "--ignore-glob=*/test_spills.py"
+    options += ("--ignore-glob=*/test_launches.py",)  # these two need no GPU
+    parallel = "-n", str(len(os.sched_getaffinity(0))), "--maxschedchunk=1"
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(max(1, int(seconds) - ENDING))
+    with (out / "tests.txt").open("w", encoding="utf-8") as file:
+        results = Results(file)
+        code = pytest.main([*options, *parallel, *map(str, folders), *arguments], [results])
+    signal.alarm(0)
+    left = results.collected - results.counts.total()
+    print(f"Tests: {dict(results.counts)}" + f"; no time was left for {left} more" * (left > 0))
+    return code == pytest.ExitCode.OK
+
+
+def benchmarks(out, seconds, emulated):
+    command = [sys.executable, ROOT / "benchmarks" / "gpu.py", "--out", out / "benchmarks.md"]
+    # It stops the whole group of processes, which a timeout of `subprocess` would not.
+    limit = "timeout", str(int(seconds))
+    plain = {name: value for name, value in os.environ.items() if name not in EMULATION}
+    return not subprocess.call([*limit, *command, *["--rehearse"] * emulated], env=plain)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--only", choices=["tests", "benchmarks"])
+    parser.add_argument("--minutes", type=float, default=8.75, help="The limit (%(default)s).")
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu", help="For the results.")
+    parser.add_argument("--emulate", action="store_true", help="Rehearse without a GPU.")
+    options, for_pytest = parser.parse_known_args()
+    end = time.monotonic() + 60 * options.minutes
+    os.environ.update(ENVIRONMENT | (EMULATION if options.emulate else {}))
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    import torch
+    import triton
+
+    if not (options.emulate or torch.cuda.is_available()):
+        sys.exit("This needs a CUDA device; --emulate rehearses it without one.")
+    card = "Emulation" if options.emulate else torch.cuda.get_device_name()
+    print(f"{card}, torch {torch.__version__}, Triton {triton.__version__}", flush=True)
+    with tempfile.TemporaryDirectory() as site:
+        if not importlib.util.find_spec("rietrans"):
+            install_wheels(site)
+        passed = {}
+        if options.only != "benchmarks":
+            share = 1 if options.only else 1 - BENCHMARKS_SHARE
+            passed["tests"] = tests(options.out, share * (end - time.monotonic()), for_pytest)
+        if options.only != "tests":
+            passed["benchmarks"] = benchmarks(options.out, end - time.monotonic(), options.emulate)
+    for part, good in passed.items():
+        print(f"The {part} {'passed' if good else 'failed or ran out of time'}.")
+    print(f"The results are in {options.out}.")
+    return not all(passed.values())
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -215,7 +215,8 @@ def test_checkpoints_without_their_record_are_not_replaced(npz, tmp_path, interr
 def test_no_changed_byte_of_a_checkpoint_passes(tmp_path):
     state = {"weight": torch.ones(2), "count": torch.tensor(3), "half": torch.ones(1).bfloat16()}
     history, path = _checkpoint.History([0.5]), tmp_path / "checkpoint"
-    parts = {"seed": torch.tensor(1.0)}, history, state, {}, {}, torch.ones(2, dtype=torch.uint8)
+    generators = {"cpu": torch.ones(2, dtype=torch.uint8)}
+    parts = {"seed": torch.tensor(1.0)}, history, state, {}, {}, generators
     _checkpoint.Checkpoint(*parts).write(path)
     assert _checkpoint.Checkpoint.read(path, parts[0]).history == history
     whole = path.read_bytes()

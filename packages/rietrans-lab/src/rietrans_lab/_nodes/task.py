@@ -120,7 +120,7 @@ class NodeTask:
         validation = None if validating is None else self._known(validating)
         manifold = sized(geometry, self._hidden)
         dropout = _DROPOUT * features.shape[1] / (features.shape[1] + len(rows))
-        with seeded(settings.seed):
+        with seeded(settings.seed, self._device):
             network = NodeNetwork(features.shape[1], manifold, len(classes), dropout)
             network.fit_units(features)
             inputs, device = network.inputs(features).float(), self._device

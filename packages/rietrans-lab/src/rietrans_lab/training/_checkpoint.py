@@ -73,7 +73,8 @@ class Checkpoint:
     """The network at its best validation score, if training stops early."""
     optimiser: dict[str, dict[str, Tensor]]
     """Adam's state by the parameter's name. Empty once training has ended."""
-    generator: Tensor = field(default_factory=torch.get_rng_state)
+    generators: dict[str, Tensor]
+    """The states of torch's own, by the kind of device."""
 
     def write(self, path: Path) -> None:
         curves = {k: torch.tensor(v, dtype=torch.float64) for k, v in vars(self.history).items()}
@@ -83,7 +84,7 @@ class Checkpoint:
             "network": self.network,
             "best": self.best,
             "optimiser": {f"{n}/{k}": t for n, s in self.optimiser.items() for k, t in s.items()},
-            "generator": {"cpu": self.generator},
+            "generator": self.generators,
         }
         tensors = {f"{n}/{k}": t for n, part in parts.items() for k, t in part.items()}
         write_tensors(path, tensors | {_CHECKSUM: _checksum(tensors)})
@@ -100,4 +101,4 @@ class Checkpoint:
             name, _, inner = key.rpartition("/")
             optimiser.setdefault(name, {})[inner] = tensor
         networks = parts["network"], parts["best"]
-        return cls(fingerprint, history, *networks, optimiser, parts["generator"]["cpu"])
+        return cls(fingerprint, history, *networks, optimiser, parts["generator"])

@@ -15,6 +15,7 @@ from torch import Tensor
 from rietrans_lab.training._checkpoint import Checkpoint, History
 from rietrans_lab.training._fingerprint import DataAndOptions, fingerprint
 from rietrans_lab.training._recipe import Recipe
+from rietrans_lab.training._runtime import generators
 from rietrans_lab.training._team import Team
 
 Loss = Callable[[torch.nn.Module, Tensor, torch.Generator], Tensor]
@@ -29,8 +30,8 @@ class Session:
         progress: Called after each epoch, with the epochs done and the most that there will be.
         checkpoint: Where the state is kept. If that file exists, training goes on from it. It is
             refused for another recipe or loss, and for other data, which is told by 1,024 entries
-            of each tensor. It restores torch's generator on the CPU, so that dropout goes on as it
-            would have.
+            of each tensor. It restores torch's generators, so that dropout goes on as it would
+            have.
 
     Examples:
         >>> from rietrans_lab.training import Recipe, Session, train_classifier
@@ -108,9 +109,16 @@ def train_network(
     if count < team.size:
         raise ValueError(f"{team.size} processes can't share {count} samples; start fewer")
     history, best = History(), dict[str, Tensor]()
+    drawn_from = generators(next(network.parameters()).device)
+
+    def save(path: Path, best: dict[str, Tensor], moments: dict[str, dict[str, Tensor]]) -> None:
+        states = {kind: generator.get_state() for kind, generator in drawn_from.items()}
+        Checkpoint(identity, history, network.state_dict(), best, moments, states).write(path)
+
     if path and (saved := team.run_in_leader(lambda: Checkpoint.read(path, identity))):
         network.load_state_dict(saved.network)
-        torch.set_rng_state(saved.generator)
+        for kind in drawn_from.keys() & saved.generators:
+            drawn_from[kind].set_state(saved.generators[kind])
         if not saved.optimiser:
             network.eval()
             return saved.history
@@ -154,7 +162,7 @@ def train_network(
                 best = copy.deepcopy(network.state_dict())
         if path and team.leads and (start := time.monotonic()) >= next_save:
             state = {names[index]: own for index, own in optimiser.state_dict()["state"].items()}
-            Checkpoint(identity, history, network.state_dict(), best, state).write(path)
+            save(path, best, state)
             next_save = start + max(1, 20 * (time.monotonic() - start))  # at most 5% of the time
         session.progress(epoch + 1, recipe.epochs)
 
@@ -162,5 +170,5 @@ def train_network(
         network.load_state_dict(best)
     network.eval().zero_grad()
     if path and team.leads:
-        Checkpoint(identity, history, network.state_dict(), {}, {}).write(path)
+        save(path, {}, {})
     return history

@@ -10,12 +10,27 @@ AT_ONCE = 256
 _GLOBAL_SEED = threading.Lock()
 
 
+def generators(device: torch.device | None) -> dict[str, torch.Generator]:
+    """The global generators that work on `device` draws from."""
+    if device is None or device.type != "cuda":
+        return {"cpu": torch.default_generator}
+    index = torch.empty(0, device=device).get_device()  # which also starts CUDA
+    return {"cpu": torch.default_generator, "cuda": torch.cuda.default_generators[index]}
+
+
 @contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Layers draw their weights from torch's global generator: borrow it, and give it back."""
-    with _GLOBAL_SEED, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Weights and dropout come from torch's global generators: borrow them, and give them back."""
+    with _GLOBAL_SEED:
+        borrowed = generators(device).values()
+        states = [generator.get_state() for generator in borrowed]
+        try:
+            for generator in borrowed:
+                generator.manual_seed(seed)
+            yield
+        finally:
+            for generator, state in zip(borrowed, states, strict=True):
+                generator.set_state(state)
 
 
 @contextlib.contextmanager

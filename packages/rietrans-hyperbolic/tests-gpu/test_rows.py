@@ -1,6 +1,5 @@
-"""The kernels that take rows of coordinates: the hyperbolic ones, and core's on lengths."""
+"""The hyperbolic kernels that take rows of coordinates."""
 
-import copy
 import math
 
 import pytest
@@ -9,19 +8,10 @@ from torch.nn.functional import normalize
 
 import rietrans
 from rietrans import nn
-from rietrans.kernels.vectors import soft_clip_norm
 
-pytest.importorskip("triton")
-
-# The interpreter computes both sides of each `where` in NumPy, which warns of the unused one.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytest_plugins = ["rietrans.testing._suite.gpu"]
 CURVATURES = {"poincare": -1.0, "klein": -0.3, "hyperboloid": -2.5}
 each_model = pytest.mark.parametrize("name", CURVATURES)
-each_dtype = pytest.mark.parametrize(
-    "dtype",
-    [torch.float32, pytest.param(torch.float64, marks=pytest.mark.thorough)],
-    ids=["float32", "float64"],
-)
 
 
 def widths(*slower):
@@ -30,7 +20,7 @@ def widths(*slower):
     )
 
 
-def build(name, n):
+def model(name, n):
     return rietrans.manifold(name, n, curvature=CURVATURES[name])
 
 
@@ -44,15 +34,15 @@ def points(m, *batch):
 
 @each_model
 @widths(1, 64, 300)
-@each_dtype
+@pytest.mark.slow_in_float64
 def test_log0(name, n, dtype, agree_by_row):
-    m = build(name, n)
+    m = model(name, n)
     agree_by_row(m.log0, points(m, 70), dtype=dtype)
 
 
 @each_model
 def test_an_invalid_point_spoils_only_its_own_coordinates(name, device):
-    m = build(name, 5)
+    m = model(name, 5)
     x = points(m, 5).float().to(device)
     wanted = m.log0(x)
     x[1, 0], x[3, 2] = 9, math.nan
@@ -64,9 +54,9 @@ def test_an_invalid_point_spoils_only_its_own_coordinates(name, device):
 @each_model
 @widths(2, 130, 1024)
 @pytest.mark.parametrize("batch", [(35, 2), (2,)], ids=["paired", "shared"])
-@each_dtype
+@pytest.mark.slow_in_float64
 def test_add(name, n, batch, dtype, agree_by_row):
-    m = build(name, n)
+    m = model(name, n)
     agree_by_row(m.add, points(m, *batch).flip(0), points(m, 35, 2), dtype=dtype)
 
 
@@ -74,9 +64,9 @@ def test_add(name, n, batch, dtype, agree_by_row):
 @widths(130, 1024)
 @pytest.mark.parametrize("method", ["centroid", "mean"])
 @pytest.mark.quick_on("hyperboloid")
-@each_dtype
+@pytest.mark.slow_in_float64
 def test_weighted_means(name, n, method, dtype, agree_by_row):
-    m = build(name, n)
+    m = model(name, n)
 
     def mean(x, weights):
         return getattr(m, method)(x, 0, weights)
@@ -86,56 +76,35 @@ def test_weighted_means(name, n, method, dtype, agree_by_row):
 
 
 def test_beyond_the_longest_row_the_reference_serves(both, close):
-    m = build("poincare", 1025)
+    m = model("poincare", 1025)
     for function in (m.add, lambda x, y: m.centroid(torch.stack([x, y]))):
         for got, wanted in both(function, *points(m, 2, 2), dtype=torch.float32, served=False):
             close(got, wanted)
-
-
-@pytest.fixture
-def train_alike(device, admitted, close):
-    """Asserts the float64 reference's outputs, gradients and buffers after a training step."""
-
-    def check(network, x, dtype):
-        def run(*where):
-            twin, given = copy.deepcopy(network).to(*where), x.to(dtype).to(*where).requires_grad_()
-            out = twin(given)
-            grads = torch.autograd.grad(out.sin().sum(), [given, *twin.parameters()])
-            return out, *grads, *(t for t in twin.buffers() if t.is_floating_point())
-
-        with rietrans.backend("reference"):
-            wanted = run(torch.float64)
-        admitted.clear()
-        for got, expected in zip(run(device, dtype), wanted, strict=True):
-            close(got, expected)
-        assert set(admitted) == {True}
-
-    return check
 
 
 @each_model
 @widths(64)
 @pytest.mark.parametrize("mean", ["frechet", "centroid"])
 @pytest.mark.quick_on("poincare")
-@each_dtype
-def test_batch_norm(name, n, mean, dtype, train_alike):
-    m = build(name, n)
+@pytest.mark.slow_in_float64
+def test_batch_norm(name, n, mean, dtype, agree):
+    m = model(name, n)
     layer = nn.BatchNorm(m, 2, mean=mean)
     torch.nn.init.normal_(layer.bias, std=0.5 / n**0.5)
-    train_alike(layer, points(m, 40 if n == 5 else 9, 2), dtype)
+    agree(layer, points(m, 40 if n == 5 else 9, 2), dtype)
 
 
 @widths(1024)
-def test_a_program_takes_many_tiles_of_points(n, train_alike, monkeypatch):
+def test_a_program_takes_many_tiles_of_points(n, agree, monkeypatch):
     monkeypatch.setattr("rietrans.kernels.gpu.launch._PROGRAMS", 4)
-    layer = nn.BatchNorm(m := build("klein", n), 2, mean="centroid")
+    layer = nn.BatchNorm(m := model("klein", n), 2, mean="centroid")
     torch.nn.init.normal_(layer.bias, std=0.5 / n**0.5)
-    train_alike(layer, points(m, 140 if n == 5 else 5, 2), torch.float32)
+    agree(layer, points(m, 140 if n == 5 else 5, 2), torch.float32)
 
 
 @each_model
 @pytest.mark.quick_on("klein")
-def test_a_residual_block_hands_on_coordinates_at_a_learned_curvature(name, train_alike):
+def test_a_residual_block_hands_on_coordinates_at_a_learned_curvature(name, agree):
     m = rietrans.manifold(name, 5, curvature=-0.7, learnable=True)
     block = nn.Sequential(nn.Conv1d(m, m, 2, 2, 3, padding=1), nn.BatchNorm(m, 2, mean="centroid"))
     layers = (
@@ -146,34 +115,15 @@ def test_a_residual_block_hands_on_coordinates_at_a_learned_curvature(name, trai
     )
     for layer in (*block, layers[-1]):
         torch.nn.init.normal_(layer.bias, std=0.2)
-    train_alike(nn.Sequential(*layers), torch.randn(3, 2, 4, 5) / 2, torch.float32)
-
-
-@widths(1, 300)
-@each_dtype
-def test_a_flat_layer_with_a_limit(n, dtype, train_alike):
-    m = rietrans.Euclidean(n)
-    layer, x = nn.Linear(m, m, 3, max_norm=2.0), torch.randn(70, 3, n) / n**0.5
-    torch.nn.init.normal_(layer.bias, std=0.2 / n**0.5)
-    layer.weight.data[0, 1] = 0
-    train_alike(layer, x * torch.logspace(-2, 1, 70)[:, None, None], dtype)
-
-
-def test_the_limit_holds_for_any_finite_vector(dtype, device, with_gradients, close):
-    c = torch.randn(3, 5, dtype=dtype) * torch.tensor(
-        [[0], [1e4], [torch.finfo(dtype).max / 8]], dtype=dtype
-    )
-    out, grad = with_gradients(lambda c: soft_clip_norm(c, 2.0), c.to(device))
-    close(out.norm(dim=1), [0, 2, 2])
-    assert grad.isfinite().all()
+    agree(nn.Sequential(*layers), torch.randn(3, 2, 4, 5) / 2, torch.float32)
 
 
 @each_model
 @widths(1, 130, 1024)
-@each_dtype
+@pytest.mark.slow_in_float64
 def test_all_distances(name, n, dtype, agree_by_row, both, monkeypatch):
     monkeypatch.setattr("rietrans.kernels.blockwise._PRODUCTS", 1)
-    m = build(name, n)
+    m = model(name, n)
     x, y = points(m, 2, 3), points(m, 2, 18)
     y[0, :3], y[1, 5:8] = x[0], m.exp0(m.log0(x[1]) * (1 + 1e-5))
     agree_by_row(m.cdist, x, y, dtype=dtype)
@@ -183,7 +133,7 @@ def test_all_distances(name, n, dtype, agree_by_row, both, monkeypatch):
 
 @pytest.mark.thorough
 def test_all_distances_over_several_tiles_of_columns(agree_by_row):
-    m = build("hyperboloid", 3)
+    m = model("hyperboloid", 3)
     y = points(m, 600)
     agree_by_row(m.cdist, y[::150], y, dtype=torch.float32)
 
@@ -191,9 +141,9 @@ def test_all_distances_over_several_tiles_of_columns(agree_by_row):
 @each_model
 @widths(1, 64, 300)
 @pytest.mark.quick_on("hyperboloid")
-@each_dtype
+@pytest.mark.slow_in_float64
 def test_attentions_embedding_and_the_way_back(name, n, dtype, agree_by_row):
-    m = build(name, n)
+    m = model(name, n)
     a = m.arithmetic(m, dtype)
     c = torch.randn(70, n, dtype=torch.float64) * torch.logspace(-6, 1, 70)[:, None] / n**0.5
     c[0] = 0
@@ -203,6 +153,6 @@ def test_attentions_embedding_and_the_way_back(name, n, dtype, agree_by_row):
     agree_by_row(a.unembed, averages, dtype=dtype)
 
 
-def test_an_encoder_layer(train_alike):
+def test_an_encoder_layer(agree):
     m = rietrans.manifold("poincare", 5, curvature=-0.7, learnable=True)
-    train_alike(nn.TransformerEncoderLayer(m, 1, 5, 0.0), points(m, 2, 4).detach(), torch.float32)
+    agree(nn.TransformerEncoderLayer(m, 1, 5, 0.0), points(m, 2, 4).detach(), torch.float32)

@@ -1,4 +1,4 @@
-"""The SPD and Grassmann kernels around the pairs: points, coordinates and the work on weights."""
+"""The SPD kernels around the pairs: points, coordinates and the work on weights."""
 
 import math
 
@@ -6,11 +6,9 @@ import pytest
 import torch
 
 import rietrans
+from rietrans.testing._suite import points
 
-pytest.importorskip("triton")
-
-# The interpreter computes both sides of each `where` in NumPy, which warns of the unused one.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytest_plugins = ["rietrans.testing._suite.gpu"]
 GEOMETRIES = {
     "lem": ("spd-lem", {}),
     "lem, stretched": ("spd-lem", {"alpha": 2.0, "beta": 0.3}),
@@ -22,25 +20,13 @@ GEOMETRIES = {
     "aim, stretched": ("spd-aim", {"alpha": 0.5, "beta": -0.01}),
     "bwm": ("spd-bwm", {}),
     "bwm, cholesky": ("spd-bwm", {"weight_transport": "cholesky"}),
-    "onb": ("grassmann-onb", {}),
-    "pp": ("grassmann-pp", {}),
 }
-FLAT, CURVED, SUBSPACES = list(GEOMETRIES)[:6], list(GEOMETRIES)[6:10], list(GEOMETRIES)[10:]
-each_dtype = pytest.mark.parametrize(
-    "dtype",
-    [torch.float32, pytest.param(torch.float64, marks=pytest.mark.thorough)],
-    ids=["float32", "float64"],
-)
+FLAT, CURVED = list(GEOMETRIES)[:6], list(GEOMETRIES)[6:]
 
 
-def build(name, *sizes):
+def metric(name, n=3):
     geometry, options = GEOMETRIES[name]
-    return rietrans.manifold(geometry, *sizes or ((5, 2) if name in SUBSPACES else (3,)), **options)
-
-
-@rietrans.backend("reference")
-def points(m, *batch):
-    return m.random(*batch, dtype=torch.float64)
+    return rietrans.manifold(geometry, n, **options)
 
 
 def with_values(*rows):
@@ -50,29 +36,29 @@ def with_values(*rows):
     return (x + x.mT) / 2
 
 
-@each_dtype
+@pytest.mark.slow_in_float64
 @pytest.mark.parametrize("name", FLAT)
 @pytest.mark.quick_on("lem, stretched", "pem, negative", "lcm")
 def test_points_from_coordinates(name, dtype, agree_by_row):
-    m, c = build(name), torch.randn(3, 6) / 8
+    m, c = metric(name), torch.randn(3, 6) / 8
     c[0], c[1] = 0, m.to_coords(torch.eye(3)) / 4
     agree_by_row(m.exp0, c, dtype=dtype)
 
 
-@each_dtype
+@pytest.mark.slow_in_float64
 @pytest.mark.parametrize("name", FLAT)
 @pytest.mark.quick_on("lem, stretched", "pem, negative", "lcm")
 def test_coordinates_at_repeated_spread_and_scaled_eigenvalues(name, dtype, agree_by_row):
     scaled = [(1e-12, 2e-12, 3e-12), (1e12, 2e12, 9e12)]
     x = with_values((2, 2, 2), (3, 3, 7), (1, 1.0001, 1.2), (1e-2, 1, 1e2), *scaled)
-    agree_by_row(build(name).log0, x, dtype=dtype)
+    agree_by_row(metric(name).log0, x, dtype=dtype)
 
 
-@each_dtype
+@pytest.mark.slow_in_float64
 @pytest.mark.parametrize("name", FLAT)
 @pytest.mark.quick_on("lem", "pem", "lcm")
 def test_far_coordinates_saturate_as_in_the_reference(name, dtype, both, close, device):
-    m, huge = build(name), torch.finfo(dtype).max / 8
+    m, huge = metric(name), torch.finfo(dtype).max / 8
     c = torch.tensor([[1.0], [3], [20], [1e3], [1e19], [huge]], dtype=dtype) * torch.randn(6, 6)
     c[0] = torch.tensor([0.5, 0.1, 0, 0.1, 0, -40])
     (x, wanted), (grad, wanted_grad) = both(m.exp0, c, dtype=dtype, reference=dtype)
@@ -83,7 +69,7 @@ def test_far_coordinates_saturate_as_in_the_reference(name, dtype, both, close, 
         close(got, expected, 1e-4)
 
 
-@each_dtype
+@pytest.mark.slow_in_float64
 @pytest.mark.parametrize("name", ["lem", "pem", "lcm"])
 @pytest.mark.quick_on("lem", "lcm")
 def test_singular_and_invalid_matrices_are_treated_as_in_the_reference(name, dtype, both, close):
@@ -91,7 +77,7 @@ def test_singular_and_invalid_matrices_are_treated_as_in_the_reference(name, dty
     x[0], x[1], x[2] = torch.tensor([2.0, 0, 1]).diag(), torch.tensor([0, 1, -1e-5]).diag(), 0
     x[3, 0, 1], x[4, 2, 2] = 3, math.inf
     valid = torch.tensor([1, 1, 1, 0, 0, 0, 0, 1], dtype=torch.bool)
-    (c, wanted), (grad, wanted_grad) = both(build(name).log0, x, dtype=dtype, reference=dtype)
+    (c, wanted), (grad, wanted_grad) = both(metric(name).log0, x, dtype=dtype, reference=dtype)
     assert c[~valid].isnan().all()
     assert grad[~valid].isnan().all()
     for got, expected in zip(
@@ -100,9 +86,9 @@ def test_singular_and_invalid_matrices_are_treated_as_in_the_reference(name, dty
         close(got, expected)
 
 
-@pytest.mark.parametrize("name", ["lem", "lcm", "pp"])
+@pytest.mark.parametrize("name", ["lem", "lcm"])
 def test_coordinates_that_are_not_finite_spoil_only_their_point(name, device):
-    m, c = build(name), torch.randn(3, 6, device=device)
+    m, c = metric(name), torch.randn(3, 6, device=device)
     wanted = m.exp0(c)
     c[0, 1], c[2, 5] = math.nan, math.inf
     x = m.exp0(c)
@@ -110,22 +96,26 @@ def test_coordinates_that_are_not_finite_spoil_only_their_point(name, device):
     assert torch.equal(x[1], wanted[1])
 
 
-@each_dtype
-@pytest.mark.parametrize("name", CURVED + SUBSPACES)
-@pytest.mark.quick_on("aim, stretched", "bwm", "pp")
+@pytest.mark.slow_in_float64
+@pytest.mark.parametrize("name", CURVED)
+@pytest.mark.quick_on("aim, stretched", "bwm")
 def test_weights_of_any_length_on_either_side_of_the_origin(name, dtype, agree_by_row):
-    m = build(name)
+    m = metric(name)
     weight = torch.randn(4, 1, m.dim) * torch.tensor([1, 1e-3, 50, 0])[:, None, None]
     agree_by_row(
-        m.response, points(m, 1, 1), weight, torch.tensor([[0.6], [-0.4], [0], [0.3]]), dtype=dtype
+        m.response,
+        points(m, 1, 1),
+        weight,
+        torch.tensor([[0.6], [-0.4], [0], [0.3]]),
+        dtype=dtype,
     )
 
 
-@each_dtype
+@pytest.mark.slow_in_float64
 @pytest.mark.parametrize("name", ["aim", "aim, stretched", "bwm"])
 @pytest.mark.quick_on("aim")
 def test_coordinates_go_straight_to_the_pairs(name, dtype, agree_by_row):
-    m = build(name, 2)
+    m = metric(name, 2)
 
     def respond(c, weight, bias):
         return m.respond(m.stage_coords(c), None, weight, bias)
@@ -138,62 +128,38 @@ def test_coordinates_go_straight_to_the_pairs(name, dtype, agree_by_row):
 @pytest.mark.parametrize("name", ["aim", "bwm"])
 @pytest.mark.quick_on("aim")
 def test_a_far_base_point_saturates_as_in_the_reference(name, both, close):
-    m, bias = build(name, 2), torch.tensor([[4.0], [-20], [1e3]])
-    inputs = points(m, 1, 1), torch.tensor([1, 0.3, -0.8]).expand(3, 1, 3), bias
+    m, bias = metric(name, 2), torch.tensor([[4.0], [-20], [1e3]])
+    inputs = (
+        points(m, 1, 1),
+        torch.tensor([1, 0.3, -0.8]).expand(3, 1, 3),
+        bias,
+    )
     for got, wanted in both(m.response, *inputs, dtype=torch.float32, reference=torch.float32):
         close(got, wanted)
 
 
-@each_dtype
-@pytest.mark.parametrize("name", SUBSPACES)
-@pytest.mark.parametrize("sizes", [(2, 1), (9, 3)], ids=str)
-def test_subspaces_pass_between_the_views(name, sizes, dtype, agree_by_row):
-    m, projectors = build(name, *sizes), build("pp", *sizes)
-    agree_by_row(lambda x: projectors._from_basis(m._to_basis(x)), points(m, 5), dtype=dtype)
-
-
-@pytest.mark.parametrize("name", SUBSPACES)
-def test_invalid_subspaces_give_nan(name, device):
-    m = build(name)
-    x = points(m, 8).float()
-    x[1], x[2], x[3] = 1.1 * x[1], 0, -x[3] if name == "pp" else x[3, :, :1]
-    x[4, 4, 1], x[5, 0, 0], x[6] = math.nan, math.inf, 1.001 * x[6]
-    if name == "pp":
-        x[7] = torch.tensor([1.0, 0, 1, 0, 1]).diag()
-    lost = m.stage(x.to(device))[0].isnan().flatten(1)
-    assert lost.all(1).tolist() == lost.any(1).tolist() == [0, 1, 1, 1, 1, 1, 0, name == "pp"]
-
-
-@pytest.mark.parametrize("name", ["lcm", "bwm", "pp"])
+@pytest.mark.parametrize("name", ["lcm", "bwm"])
 @pytest.mark.quick_on("lcm")
 def test_a_recorded_graph_recomputes_what_is_not_saved(name, agree_by_row, monkeypatch):
     monkeypatch.setattr("rietrans.kernels.operator.traced", lambda: True)
-    m = build(name)
+    m = metric(name)
     inputs = points(m, 2, 1), torch.randn(6, 1, 6) / 4, torch.randn(6, 1) / 4
     agree_by_row(lambda *args: m.exp0(m.response(*args)), *inputs, dtype=torch.float32)
 
 
-@pytest.mark.parametrize("name", ["lem", "lcm", "pp"])
+@pytest.mark.parametrize("name", ["lem", "lcm"])
 def test_an_empty_batch(name, device, with_gradients):
-    m, c = build(name), torch.empty(0, 2, 6, device=device)
-    x, grad = with_gradients(
-        lambda c: m.stage(m.exp0(c))[0] if name == "pp" else m.log0(m.exp0(c)), c
-    )
-    assert (len(x), grad.shape) == (0, c.shape)
-
-
-@pytest.fixture
-def _compiled(interpreted):
-    if interpreted:
-        pytest.skip("the interpreter has no lanes, and would take an hour")
+    m, c = metric(name), torch.empty(0, 2, 6, device=device)
+    x, grad = with_gradients(lambda c: m.log0(m.exp0(c)), c)
+    assert x.shape == grad.shape == c.shape
 
 
 @pytest.mark.thorough
-@pytest.mark.usefixtures("_compiled")
+@pytest.mark.usefixtures("not_interpreted")
 @pytest.mark.parametrize("n", [1, 2, 4, 7, 11, 16, 19, 32])
 @pytest.mark.parametrize("name", ["lem, stretched", "pem, negative", "lcm"])
 def test_many_matrices_at_every_padded_size(name, n, dtype, agree_by_row, both, close):
-    m = build(name, n)
+    m = metric(name, n)
     agree_by_row(m.log0, points(m, 70), dtype=dtype)
     agree_by_row(m.exp0, torch.randn(70, m.dim) / (4 * n**0.5), dtype=dtype)
     far = both(m.exp0, 3 * torch.randn(9, m.dim), dtype=dtype, reference=dtype)[0]
@@ -203,30 +169,14 @@ def test_many_matrices_at_every_padded_size(name, n, dtype, agree_by_row, both, 
 
 
 @pytest.mark.thorough
-@pytest.mark.usefixtures("_compiled")
+@pytest.mark.usefixtures("not_interpreted")
 @pytest.mark.parametrize("n", [1, 4, 7, 11, 19, 32])
 @pytest.mark.parametrize("name", ["aim, stretched", "bwm"])
 def test_many_weights_at_every_padded_size(name, n, dtype, agree_by_row):
-    m = build(name, n)
-    inputs = points(m, 3, 2), torch.randn(19, 2, m.dim), 1.6 * torch.rand(19, 2) - 0.8
-    agree_by_row(m.response, *inputs, dtype=dtype)
-
-
-@pytest.mark.thorough
-@pytest.mark.usefixtures("_compiled")
-@pytest.mark.parametrize("sizes", [(3, 2), (20, 4), (40, 7), (130, 10), (33, 16)], ids=str)
-@pytest.mark.parametrize("name", SUBSPACES)
-def test_many_subspaces_at_every_padded_size(name, sizes, dtype, agree_by_row):
-    m = build(name, *sizes)
-    agree_by_row(
-        m.response, points(m, 3, 2), torch.randn(19, 2, m.dim), torch.randn(19, 2) / 3, dtype=dtype
+    m = metric(name, n)
+    inputs = (
+        points(m, 3, 2),
+        torch.randn(19, 2, m.dim),
+        1.6 * torch.rand(19, 2) - 0.8,
     )
-    agree_by_row(m.exp0, torch.randn(70, m.dim) / m.dim**0.5, dtype=dtype)
-
-
-@pytest.mark.thorough
-@pytest.mark.usefixtures("_compiled")
-@pytest.mark.parametrize("name", SUBSPACES)
-def test_the_largest_subspaces(name, dtype, agree_by_row):
-    m, projectors = build(name, 70, 32), build("pp", 70, 32)
-    agree_by_row(lambda x: projectors._from_basis(m._to_basis(x)), points(m, 9), dtype=dtype)
+    agree_by_row(m.response, *inputs, dtype=dtype)

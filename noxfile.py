@@ -151,29 +151,14 @@ def gpu_wheels(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """The layers' table of docs/performance.md; arguments after `--` choose cases."""
-    install(session)
-    session.run("python", "benchmarks/layers.py", *session.posargs)
-
-
-@nox.session(name="bench-networks", default=False)
-def bench_networks(session: nox.Session) -> None:
-    """The networks' table of docs/performance.md; arguments after `--` choose cases."""
+    """The benchmarks; arguments after `--` choose a group and a table, by default `speed`."""
     install(session, "bench")
-    session.run("python", "benchmarks/networks.py", *session.posargs)
-
-
-@nox.session(name="bench-more", default=False)
-def bench_more(session: nox.Session) -> None:
-    """The other figures of docs/performance.md; arguments after `--` choose scripts."""
-    install(session, "bench")
-    scripts = "compiling", "plugin", "peers", "peak", "scaling", "growth", "overhead", "families"
-    for script in session.posargs or scripts:
-        session.run("python", f"benchmarks/{script}.py")
+    session.run("python", "-m", "benchmarks", *session.posargs or ["speed"])
 
 
 @with_environment(default=False)
 def launches(session: nox.Session) -> None:
     """The GPU launches of a training step, without a GPU; arguments after `--` go to the script."""
     with with_triton(session, "triton") as folder:
-        run(session, "python", "benchmarks/launches.py", *session.posargs, PYTHONPATH=folder)
+        table = "-m", "benchmarks", "gpu", "launches"
+        run(session, "python", *table, *session.posargs, PYTHONPATH=folder)

@@ -1,4 +1,4 @@
-"""Prints each case's time against that of another git revision, interleaved in one run."""
+"""Each case's time against that of another git revision, interleaved in one run."""
 
 import multiprocessing
 import subprocess
@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import click
-from timing import fastest
+
+from benchmarks.measures import fastest
+from benchmarks.tables import Ratio
 
 ROOT = Path(__file__).parents[1]
 _makers: dict = {}
@@ -19,11 +21,11 @@ _current: dict = {}
 def load(root: Path) -> list[str]:
     """In a worker: import the packages under `root`, and name the cases."""
     sys.path[:0] = map(str, root.glob("packages/*/src"))
-    import models
     import torch
-    from cases import Setup, all_cases, training_step
 
     import rietrans
+    from benchmarks.subjects import models
+    from benchmarks.subjects.cases import Setup, all_cases, training_step
 
     def one_sample(case):
         setup = Setup(case, batches=0)
@@ -36,11 +38,11 @@ def load(root: Path) -> list[str]:
 
     torch.set_num_threads(1)
     for case in all_cases():
-        _makers[f"{case.name} | {case.geometry}"] = lambda case=case: Setup(case).ours()
+        _makers[f"{case.name}, {case.geometry}"] = lambda case=case: Setup(case).ours()
         if case.name in ("radar", "flat", "subspace", "dense"):
-            _makers[f"one sample of {case.name} | {case.geometry}"] = partial(one_sample, case)
+            _makers[f"one sample of {case.name}, {case.geometry}"] = partial(one_sample, case)
     for name in rietrans.manifolds():
-        _makers[f"network | {name}"] = partial(network, name)
+        _makers[f"network, {name}"] = partial(network, name)
     return list(_makers)
 
 
@@ -56,23 +58,17 @@ def time(name: str) -> float:
 @click.argument("revision")
 @click.argument("names", nargs=-1)
 @click.option("--rounds", default=5, show_default=True)
-def main(revision: str, names: tuple[str, ...], rounds: int) -> None:
-    """Time the cases whose rows hold one of the names, or all of them."""
+def main(revision: str, names: tuple[str, ...], rounds: int):
+    """Each case against a git revision, or those whose rows hold one of the names."""
     worker = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     with tempfile.TemporaryDirectory() as folder, worker() as then, worker() as now:
         archive = subprocess.check_output(["git", "archive", revision, "packages"], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         then.submit(load, Path(folder)).result()
-        print("| Case | Geometry | Then, ms | Now, ms | Now / then |")
-        print("| --- | --- | ---: | ---: | ---: |")
         for case in now.submit(load, ROOT).result():
             if not names or any(name in case for name in names):
                 pairs = [
                     [w.submit(time, case).result() for w in (then, now)] for _ in range(rounds)
                 ]
                 old, new = map(min, zip(*pairs, strict=True))
-                print(f"| {case} | {old:.2f} | {new:.2f} | {new / old:.2f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                yield {"Case": case, "Then, ms": old, "Now, ms": new, "Ratio": Ratio(new / old)}

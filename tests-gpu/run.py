@@ -74,11 +74,12 @@ def tests(out, seconds, arguments):
 
 
 def benchmarks(out, seconds, emulated):
-    command = [sys.executable, ROOT / "benchmarks" / "gpu.py", "--out", out / "benchmarks.md"]
+    (rows := out.resolve() / "benchmarks.jsonl").unlink(missing_ok=True)
+    command = [sys.executable, "-m", "benchmarks", "--json", rows, "gpu", "times"]
     # It stops the whole group of processes, which a timeout of `subprocess` would not.
     limit = "timeout", str(int(seconds))
     plain = {name: value for name, value in os.environ.items() if name not in EMULATION}
-    return not subprocess.call([*limit, *command, *["--rehearse"] * emulated], env=plain)
+    return not subprocess.call([*limit, *command, *["--rehearse"] * emulated], cwd=ROOT, env=plain)
 
 
 def main():

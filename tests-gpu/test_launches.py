@@ -1,9 +1,8 @@
 """A training step of `Linear` stays within its launches, which decide its time at usual sizes."""
 
-import importlib
-from pathlib import Path
-
 import pytest
+
+from benchmarks.gpu.launches import launches
 
 pytest.importorskip("triton")
 
@@ -14,7 +13,6 @@ BUDGETS |= dict.fromkeys(["spd-aim", "spd-bwm", "grassmann-onb", "grassmann-pp"]
 
 @pytest.mark.parametrize("name", BUDGETS)
 @pytest.mark.parametrize("channels", [None, 3])
-def test_a_step_stays_within_its_launches(name, channels, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    events = importlib.import_module("launches").launches(name, channels)
+def test_a_step_stays_within_its_launches(name, channels):
+    events = launches(name, channels)
     assert len(events) <= BUDGETS[name], "\n".join(map(" ".join, events))

@@ -1,12 +1,12 @@
 """Every launch of the benchmark cases compiles for real GPUs, and fits its registers in float32."""
 
 import re
-from pathlib import Path
 
 import pytest
 import torch
 
 import rietrans
+from benchmarks.subjects.cases import Setup, all_cases
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -33,10 +33,7 @@ def test_a_spill_is_noticed(spills):
 
 @pytest.mark.parametrize("name", LAUNCHED)
 @pytest.mark.slow_in_float64
-def test_kernels_compile_without_spills(name, dtype, compiled, spills, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    from cases import Setup, all_cases
-
+def test_kernels_compile_without_spills(name, dtype, compiled, spills):
     for case in all_cases():
         if case.name == name:
             with rietrans.backend("reference"):

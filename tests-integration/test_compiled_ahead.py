@@ -12,8 +12,8 @@ import rietrans
 ROOT = Path(__file__).parents[1]
 LATER = """
 import sys, torch, rietrans
-from cases import Setup, all_cases
-from conftest import AttentionLayers, ConvolutionLayers, build
+from benchmarks.subjects.cases import Setup, all_cases
+from specimens import AttentionLayers, ConvolutionLayers, build
 
 name = sys.argv[1]
 for case in all_cases():
@@ -37,7 +37,7 @@ with torch.inference_mode():
 def test_a_later_process_compiles_nothing(name, tmp_path):
     def run(*arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        paths = [ROOT / "tests-integration", ROOT / "benchmarks", os.environ.get("PYTHONPATH", "")]
+        paths = [ROOT / "tests-integration", ROOT, os.environ.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(map(str, paths))
         subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, check=True)
         return sorted(file.name for file in tmp_path.rglob("*.nbc"))

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,9 +82,8 @@ def test_nodes_are_classified_and_the_model_is_saved(geometry, train, tmp_path):
 
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:Please import `csr_matrix`")  # Cora's pickles are old
-def test_cora_on_its_usual_split(public_data, train, tmp_path, monkeypatch):
+def test_cora_on_its_usual_split(public_data, train, tmp_path):
     public_data("cora")
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    benchmark = importlib.import_module("nodes")
+    benchmark = importlib.import_module("benchmarks.accuracy.nodes")
     results = train(*benchmark.write(tmp_path, *benchmark.cora()))
     assert next(result["test"] for result in results if result["best"]) >= 0.81

@@ -1,11 +1,11 @@
 """A training step neither copies from the host nor waits, either of which breaks a CUDA graph."""
 
-import importlib
 from pathlib import Path
 
 import pytest
 import torch
 
+from benchmarks.subjects.meta_gpu import record
 from rietrans import nn
 
 LAYERS = {
@@ -13,12 +13,6 @@ LAYERS = {
     "MLR": lambda m: (nn.MLR(m, 3, 2), [5, 2]),
     "Conv2d": lambda m: (nn.Conv2d(m, m, 2, 2, 3, stride=2, padding=1), [5, 2, 4, 4]),
 }
-
-
-@pytest.fixture
-def record(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    return importlib.import_module("meta_gpu").record
 
 
 def training_step(function, *shape, parameters=()):
@@ -31,7 +25,7 @@ def obstacles(events):
 
 
 @pytest.fixture
-def step_of(record):
+def step_of():
     pytest.importorskip("triton", reason="`nox -s gpu-emulated` runs this with Triton")
 
     def events(layer, batch, m):
@@ -88,7 +82,7 @@ OFFENCES = {
 
 
 @pytest.mark.parametrize("name", OFFENCES)
-def test_an_obstacle_is_noticed(name, record):
+def test_an_obstacle_is_noticed(name):
     kind, function = OFFENCES[name]
     found = obstacles(record(training_step(function, 2, 2), kernels=False))
     assert {event.kind for event in found} == {kind}
@@ -98,12 +92,12 @@ def test_an_obstacle_is_noticed(name, record):
 @pytest.mark.parametrize(
     "function", [lambda x: x * x.sum().item(), lambda x: x[x > 0], lambda x: x.cpu()]
 )
-def test_reading_a_value_is_noticed(function, record):
+def test_reading_a_value_is_noticed(function):
     with pytest.raises((RuntimeError, NotImplementedError), match=r"(?i)meta"):
         record(training_step(function, 2, 2), kernels=False)
 
 
-def test_only_launches_are_recorded(record):
+def test_only_launches_are_recorded():
     x, two = torch.empty(2, 3, device="meta"), torch.tensor(2.0)
     events = record(lambda: torch.empty_like(x).copy_(x.detach() * two).mT[1:], kernels=False)
     assert [(event.kind, event.name) for event in events] == [("torch", "mul"), ("torch", "copy_")]

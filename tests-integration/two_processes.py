@@ -4,11 +4,12 @@ import copy
 import sys
 
 import torch
-from conftest import NETWORKS, build
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
+
+from conftest import NETWORKS, build
 
 
 def sharded(model, shares_a_curvature):

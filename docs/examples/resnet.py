@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-import models  # the two networks, which the benchmarks time too
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.subjects import models  # the two networks, which the benchmarks time too
 
 torch.manual_seed(0)
 table = torch.from_numpy(np.loadtxt(sys.argv[1], np.float32, delimiter=","))

@@ -1,0 +1,1 @@
+"""The measurements behind the manual. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,1 @@
+"""Scores on the public data in the folder $RIETRANS_DATA, and rounding errors."""

@@ -1,0 +1,1 @@
+"""Times and launches on a GPU, for docs/gpu.md."""

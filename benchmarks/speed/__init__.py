@@ -1,0 +1,1 @@
+"""Times on the CPU, for docs/performance.md."""

@@ -3,6 +3,7 @@
 import copy
 import io
 import itertools
+import os
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import rietrans
 from rietrans import nn
 from rietrans.kernels import vectors
+from rietrans.kernels.operator import _LIBRARIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch._prims_common.check`")  # torch's own use
 
@@ -110,6 +112,49 @@ def test_a_saved_program_runs_in_another_process(tmp_path, close):
     close(torch.load(io.BytesIO(done.stdout)), model(x))
 
 
+PLUGIN = """
+import torch
+from rietrans.extend import Operator
+
+def double(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+SLOPE = {}
+DOUBLE = Operator("upgraded", double, gradient=lambda needs, grad, x: [SLOPE * grad])
+"""
+USER = """
+import torch, upgraded
+from torch._dynamo.utils import counters
+
+x = torch.ones((), requires_grad=True)
+torch.compile(lambda x: upgraded.DOUBLE(x), fullgraph=True)(x).backward()
+print(int(x.grad), counters["aot_autograd"]["autograd_cache_hit"])
+"""
+
+
+@pytest.mark.thorough
+def test_the_compile_cache_drops_a_gradient_that_an_upgrade_has_mended(install, tmp_path):
+    def gradient_and_cache_hits():
+        paths = filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])
+        places = {"PYTHONPATH": os.pathsep.join(paths), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-B", "-c", USER]
+        return subprocess.check_output(command, env=os.environ | places, text=True).split()
+
+    install("upgraded", PLUGIN.format(3))
+    assert [gradient_and_cache_hits() for _ in range(2)] == [["3", "0"], ["3", "1"]]
+    (tmp_path / "upgraded.py").write_text(PLUGIN.format(2))
+    about = tmp_path / "upgraded-1.0.dist-info" / "METADATA"
+    about.write_text(about.read_text().replace("Version: 1.0", "Version: 1.1"))
+    assert gradient_and_cache_hits() == ["2", "0"]
+
+
+def test_every_call_in_a_graph_carries_its_operators_version():
+    model, x = small()
+    calls = [n for n in torch.export.export(model, (x,)).graph.nodes if "rietrans" in str(n.target)]
+    assert calls
+    assert all(node.kwargs["version"] for node in calls)
+
+
 def test_a_compiled_graph_checks_its_edges():
     m = rietrans.Euclidean(2)
     layer = torch.compile(nn.GraphConv(m, m), fullgraph=True, backend="aot_eager")
@@ -175,9 +220,10 @@ def test_every_operator_passes_opcheck(networks):
             m = rietrans.manifold(name, n)
             x = m.random(4, 1, dtype=torch.float64).requires_grad_()
             nn.MLR(m, 2).double()(m.centroid(x)).sum().backward()
-    defined = {
-        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("rietrans:")
-    }
+    # Other tests in this process may have defined operators of their own.
+    ours = {name for name, ((module, _), _) in _LIBRARIES.items() if module.startswith("rietrans")}
+    defined = {f"rietrans::{name}{end}" for name in ours for end in ("", "_backward")}
+    defined &= set(torch._C._dispatch_get_all_op_names())
     assert {operator.name() for operator in calls.first} == defined
     for operator, args in calls.first.items():
         torch.library.opcheck(operator, args)

@@ -45,3 +45,36 @@ def test_a_later_process_compiles_nothing(name, tmp_path):
     compiled = run("-m", "rietrans", "compile", name)
     assert compiled or name in ("euclidean", "sphere")
     assert run("-c", LATER, name) == compiled
+
+
+SIZES = """
+import torch, rietrans
+from rietrans import nn
+from rietrans.kernels.cpu.listener import Listener, listening
+from rietrans.testing._suite import step
+from specimens import build
+
+class Needed(list, Listener):
+    def cached(self, *where):
+        self.append(where)
+    compiling = cached
+
+def needed(name, size, rows, channels, dtype=torch.float32):
+    m = build(name, max(size, 2) if name.startswith(("corr", "grassmann", "rotation")) else size)
+    with listening(kernels := Needed()):
+        step(nn.Linear(m, m, channels, dtype=dtype), m.random(rows, channels, dtype=dtype))
+        step(nn.Conv1d(m, m, channels, 1, 2, dtype=dtype), m.random(rows, channels, 2, dtype=dtype))
+    return kernels
+
+for name in rietrans.manifolds():
+    needed(name, 3, 4, 2), needed(name, 3, 1, 1)  # a single sample may have a kernel of its own
+    # Up to n = 8, AIM and BWM layers with many weights get code for their own size.
+    for sizes in ((1, 1, 1), (2, 9, 1), (9, 3, 5)):
+        assert not needed(name, *sizes), (name, sizes)
+assert needed("poincare", 3, 4, 2, torch.float64), "a kernel that is needed must be noticed"
+"""
+
+
+def test_a_new_size_needs_no_new_kernel():
+    """In a new process, where a kernel from the cache on disk counts as one that is compiled."""
+    subprocess.run([sys.executable, "-c", SIZES], cwd=ROOT / "tests-integration", check=True)

@@ -299,23 +299,6 @@ def test_which_backend(name, path):
     assert rietrans.which_backend(layer, "meta") == "reference"
 
 
-@each_geometry
-def test_a_new_size_compiles_nothing(name):
-    from numba.core import event
-
-    def run(size, rows, channels):
-        m = build(name, size)
-        step(nn.Linear(m, m, channels), m.random(rows, channels))
-        step(nn.Conv1d(m, m, channels, 1, 2), m.random(rows, channels, 2))
-
-    run(3, 4, 2)
-    with event.install_recorder("numba:compile") as recorder:
-        # Up to n = 8, AIM and BWM layers with many weights get code for their own size.
-        for sizes in ((1, 1, 1), (2, 9, 1), (9, 3, 5)):
-            run(*sizes)
-    assert not recorder.buffer
-
-
 def large_problem(name):
     m = build(name, 8)
     return with_biases(nn.MLR(m, 20, 2)), m.random(2000 if name == "poincare" else 100, 2)

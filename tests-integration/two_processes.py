@@ -4,12 +4,11 @@ import copy
 import sys
 
 import torch
+from specimens import NETWORKS, build
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
-
-from conftest import NETWORKS, build
 
 
 def sharded(model, shares_a_curvature):

@@ -74,7 +74,7 @@ class _OnProblem(Operator[Any]):
         return self._record(*args) if blind else super()._dispatch(*args)
 
     def _record(self, *args: Any) -> Any:
-        return self._recorded(*args[:-1], find(args[-1])._handle)
+        return super()._record(*args[:-1], find(args[-1])._handle)
 
     def _vmap(self, info: Any, axes: Sequence[int | None], *args: Any) -> Any:
         """A mapped axis is a batch axis, unless the manifold varies or there are segments."""

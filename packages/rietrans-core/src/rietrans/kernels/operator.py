@@ -32,6 +32,7 @@ from rietrans._torch.transforms import (
     pull_back_once,
 )
 from rietrans.kernels._trial import Trials
+from rietrans.kernels._version import version_of
 
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 # Lanes exist only in compiled code, so the kernels can't run as plain Python.
@@ -115,6 +116,7 @@ class Operator(Generic[_Result]):
         self._waits, self._fake = waits, fake
         self._by_autograd = differentiable > 0 and gradient is None
         self._trials = Trials(name, reference, self._by_autograd)
+        self._version = version_of(reference, gradient)
         self._register(fake or reference, waits)
         self._eager = _function(name, forward=self._eager_forward, backward=self._backward)
         self._transformable = _function(
@@ -265,7 +267,7 @@ class Operator(Generic[_Result]):
     # Recorded graphs
 
     def _record(self, *args: Any) -> Any:
-        return self._recorded(*args)
+        return self._recorded(*args, version=self._version)
 
     def _register(self, fake: Callable[..., Any], waits: bool) -> None:
         owner = self._reference.__module__, getattr(self._reference, "__qualname__", "")
@@ -281,10 +283,11 @@ class Operator(Generic[_Result]):
         def define(
             name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]
         ) -> Any:
+            schema = schema.replace(") ->", ', *, str version="") ->')  # only the cache reads it
             library.define(name + schema, tags=(torch.Tag.cudagraph_unsafe,) if waits else ())
-            library.impl(name, lambda *args: _owned(run(*args)), "CompositeExplicitAutograd")
+            library.impl(name, lambda *a, **_: _owned(run(*a)), "CompositeExplicitAutograd")
             torch.library.register_fake(
-                f"rietrans::{name}", lambda *a: _owned(fake(*a)), lib=library
+                f"rietrans::{name}", lambda *a, **_: _owned(fake(*a)), lib=library
             )
             return getattr(torch.ops.rietrans, name).default
 
@@ -307,13 +310,16 @@ class Operator(Generic[_Result]):
         def fake_backward(grad: Tensor, *given: Any) -> list[Tensor]:
             return [x.new_empty(x.shape) for x in compress(given, given[-1])]
 
+        def setup(ctx: Any, inputs: Sequence[Any], keyword_only_inputs: Any, output: Any) -> None:
+            self._setup(ctx, inputs, output)
+
         self._recorded = define(self.name, self._schema, forward, fake)
         if self._differentiable:
             torch.library.register_autograd(
-                self._recorded, self._backward, setup_context=self._setup, lib=library
+                self._recorded, self._backward, setup_context=setup, lib=library
             )
         else:
-            torch.library.register_vmap(self._recorded, self._vmap, lib=library)
+            torch.library.register_vmap(self._recorded, lambda *a, **_: self._vmap(*a), lib=library)
         if self._by_autograd:
             arguments = self._schema[1 : self._schema.index(") ->")]
             schema = f"(Tensor grad, {arguments}, bool[] needs) -> Tensor[]"

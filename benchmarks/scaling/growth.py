@@ -51,7 +51,7 @@ STEPS = {
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--points", default=4096, show_default=True, help="The smaller size.")
+@click.option("--points", default=4096, type=click.IntRange(1024), help="The smaller size.")
 def main(names: tuple[str, ...], points: int):
     """Layers on the named geometries or on all, at dimension 8 or so."""
     peak_bytes(lambda: None)  # so that all steps have the same allocator

@@ -9,6 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import rietrans
 from rietrans import nn
+from rietrans.testing import _suite
+from rietrans.testing._suite import with_biases
 
 quick = pytest.mark.quick_on("hyperboloid", "spd-lem", "spd-bwm", "grassmann-onb", "product")
 
@@ -165,6 +167,64 @@ def test_padding_changes_nothing_even_if_it_is_invalid(geometry, kind, filling, 
         close(a, b)
 
 
+PADDED = torch.arange(5) >= torch.tensor([[3], [5]])
+HIDDEN = PADDED[:, None].expand(2, 5, 5).repeat_interleave(2, 0)  # for each of two heads
+HIDING = {
+    "causal": (None, None, True),
+    "a causal mask": (torch.ones(5, 5, dtype=torch.bool).triu(1), None, False),
+    "columns": (HIDDEN, None, False),
+    "rows and columns": (HIDDEN | HIDDEN.mT, None, False),
+    "all but the diagonal": ((HIDDEN | HIDDEN.mT) & ~torch.eye(5, dtype=torch.bool), None, False),
+    "the least float": (HIDDEN * torch.finfo().min, None, False),
+    "scores of -1e4": (None, PADDED * -1e4, False),
+}
+
+
+@quick
+@pytest.mark.parametrize("filling", [0.0, math.nan])
+@pytest.mark.parametrize("hiding", HIDING)
+@pytest.mark.parametrize("stacked", [False, True], ids=["attention", "encoder"])
+def test_every_way_of_hiding_gives_the_gradients_of_valid_padding(
+    geometry, stacked, hiding, filling, close
+):
+    m, (pairs, padding, causal), x = geometry, HIDING[hiding], geometry.random(2, 5).detach()
+    layer = nn.TransformerEncoderLayer(m, 2, 4, 0.0)
+    layer = with_biases(nn.TransformerEncoder(layer, 2) if stacked else layer.self_attn, 0.1)
+
+    def run(x):
+        masks = (pairs, padding) if stacked else (None, None, padding, pairs)
+        out = layer(x := x.requires_grad_(), *masks, causal)
+        c = m.log0(out[~PADDED])
+        d_x, *grads = torch.autograd.grad(c.sin().sum(), [x, *layer.parameters()])
+        assert d_x.isfinite().all()
+        assert filling != 0 or out.isfinite().all()  # or a classifier's gradient would be NaN
+        return c, torch.cat([grad.flatten() for grad in grads])
+
+    padded = x.clone()
+    padded[PADDED] = filling
+    for got, wanted in zip(run(padded), run(x), strict=True):
+        close(got, wanted)
+
+
+def test_zero_padding_of_the_queries_alone_and_of_separate_tensors(close):
+    m = rietrans.manifold("hyperboloid", 4)
+    layer, x, y = nn.MultiheadAttention(m, 2), *m.random(2, 2, 5)
+    padded = x * ~PADDED[..., None]
+    for keys, valid in ((y, y), (padded.clone(), x)):
+        out, *grads = _suite.step(layer, padded, keys, key_padding_mask=PADDED)
+        assert all(t.isfinite().all() for t in (out, *grads))
+        close(out[~PADDED], layer(x, valid, key_padding_mask=PADDED)[~PADDED])
+
+
+@pytest.mark.parametrize("kind", [nn.MultiheadAttention, nn.TransformerEncoderLayer])
+def test_a_causal_layer_takes_no_nan_for_padding_and_no_zero_that_is_seen(kind):
+    m = rietrans.manifold("hyperboloid", 2)
+    x = m.random(3, 4)
+    x[0, 3], x[1], x[2, 1] = math.nan, math.nan, 0
+    lost = nn.Log0(m)(kind(m, 2)(x, is_causal=True)).isnan().all(-1)
+    assert lost.tolist() == [[0, 0, 0, 1], [1, 1, 1, 1], [0, 0, 1, 1]]
+
+
 @quick
 @pytest.mark.parametrize(
     "masks",
@@ -249,6 +309,38 @@ def test_torchs_encoder_stacks_it(geometry, close):
     stack = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
     masks = torch.ones(4, 4, dtype=torch.bool).triu(1), torch.arange(4) > torch.tensor([[1], [3]])
     close(stack(x, *masks), layer(layer(x, *masks), *masks))
+
+
+def test_our_encoder_is_torchs_and_has_its_checkpoints(close):
+    m = rietrans.manifold("klein", 4)
+    layer, x = nn.TransformerEncoderLayer(m, 2, dropout=0.0), m.random(2, 5)
+    theirs = torch.nn.TransformerEncoder(layer, 2, nn.LayerNorm(m), enable_nested_tensor=False)
+    ours = nn.TransformerEncoder(layer, 2, nn.LayerNorm(m))
+    ours.load_state_dict(with_biases(theirs, 0.1).state_dict())
+    close(ours(x, src_key_padding_mask=PADDED), theirs(x, src_key_padding_mask=PADDED))
+    assert len(list(ours.parameters())) == len(list(theirs.parameters()))
+
+
+@pytest.mark.parametrize("in_product", [False, True])
+def test_a_stack_has_one_learnable_curvature_and_a_copy_has_its_own(in_product):
+    m = ball = rietrans.manifold("poincare", 4, learnable=True)
+    m = rietrans.Product(ball, rietrans.Euclidean(2)) if in_product else m
+    layer, tokens = nn.TransformerEncoderLayer(m, 2, dropout=0.0), torch.randint(9, (8, 5))
+    with pytest.raises(ValueError, match=r"use rietrans\.nn\.TransformerEncoder"):
+        torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)(m.random(2, 5))
+    model = torch.nn.Sequential(nn.Embedding(9, m), nn.TransformerEncoder(layer, 3), nn.MLR(m, 9))
+    twin, optimiser = copy.deepcopy(model), torch.optim.Adam(model.parameters(), 0.03)
+    for _ in range(30):
+        optimiser.zero_grad()
+        (loss := torch.nn.functional.cross_entropy(model(tokens).mT, tokens)).backward()
+        optimiser.step()
+    assert loss < 0.5
+
+    def curvatures(model):
+        parameters = model.named_parameters()
+        return [p.item() for name, p in parameters if name.endswith("log_scale") and len(p) == 1]
+
+    assert curvatures(model) == [ball.log_scale.item()] != curvatures(twin) == [0]
 
 
 def test_coordinates_pass_through_where_no_point_could(close):

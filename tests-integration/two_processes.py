@@ -28,7 +28,8 @@ def step(model, x, samples):
 def compare(name, network):
     torch.manual_seed(0)
     m = build(name)
-    shared, alone = network(m, sync=True).double(), network(copy.deepcopy(m)).double()
+    shared, alone = network(m).double(), network(copy.deepcopy(m)).double()
+    torch.nn.SyncBatchNorm.convert_sync_batchnorm(shared)
     alone.load_state_dict(shared.state_dict())
     x = torch.randn(5, 1, 4, m.dim, dtype=torch.float64) / 2
     own = x.split([1, 4])[distributed.get_rank()]  # the processes' gradients are averaged

@@ -35,6 +35,7 @@ any_autocast = _private("_C._is_any_autocast_enabled")
 _private("autograd.forward_ad._current_level")
 allow_forward_mode = _private("autograd.forward_ad._set_fwd_grad_enabled")
 unregister = _private("library.Library._destroy")
+TorchBatchNorm = _private("nn.modules.batchnorm._BatchNorm")
 DispatchMode = _private("utils._python_dispatch.TorchDispatchMode")
 
 

@@ -15,7 +15,7 @@ from rietrans.nn._linear import MLR, Linear
 from rietrans.nn._points import Points
 from rietrans.nn._pool import AvgPool1d, AvgPool2d, AvgPool3d, GlobalAvgPool, GraphPool
 from rietrans.nn._sequential import Sequential
-from rietrans.nn._transformer import TransformerEncoderLayer
+from rietrans.nn._transformer import TransformerEncoder, TransformerEncoderLayer
 from rietrans.nn._translation import Residual, Translation
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "Points",
     "Residual",
     "Sequential",
+    "TransformerEncoder",
     "TransformerEncoderLayer",
     "Translation",
 ]

@@ -14,15 +14,7 @@ from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_count, nan_unless
 from rietrans.nn._heads import Attention, signed
 from rietrans.nn._layer import Device, as_manifold, expect_points_axis
-from rietrans.nn._masks import (
-    as_mask,
-    as_scores,
-    hides,
-    invalid,
-    sees,
-    take_unchecked,
-    with_origins,
-)
+from rietrans.nn._masks import Masks, Spoilt, take_unchecked
 from rietrans.nn._points import Points
 
 
@@ -60,8 +52,6 @@ class MultiheadAttention(Attention):
         torch.Size([8, 20, 17])
     """
 
-    batch_first = True  # `torch.nn.TransformerEncoder` asks
-
     def __init__(
         self,
         manifold: Manifold,
@@ -75,6 +65,16 @@ class MultiheadAttention(Attention):
         m, heads = as_manifold("manifold", manifold), as_count("num_heads", num_heads)
         super().__init__(m, m, heads, dropout, head_manifold, device, dtype)
         self.manifold, self.num_heads = m, heads
+
+    @property
+    def batch_first(self) -> bool:
+        """True. Only `torch.nn.TransformerEncoder` asks, so this is where it can be stopped."""
+        if list(self.manifold.parameters()):
+            raise ValueError(
+                f"torch.nn.TransformerEncoder gives each layer its own copy of {self.manifold}, "
+                "whose parameters would drift apart; use rietrans.nn.TransformerEncoder"
+            )
+        return True
 
     def _ends(self) -> tuple[Manifold, Manifold]:
         return self.manifold, self.manifold
@@ -97,31 +97,22 @@ class MultiheadAttention(Attention):
         k = q if key is query else take_unchecked(self, key, self.manifold)
         v = k if value is key else take_unchecked(self, value, self.manifold)
         self._check_together(q, k, v)
-        (*batch, length), size = q._batch, k._batch[-1]
-        samples, padded, bad = math.prod(batch), None, None
-        if key_padding_mask is not None:
-            padded = hides(as_mask(self, "key_padding_mask", key_padding_mask, q, (*batch, size)))
-        if attn_mask is not None:
-            attn_mask = self._pair_mask(attn_mask, q, size, is_causal)
-        if padded is not None or attn_mask is not None or is_causal:
-            q, k, v, bad = self._screened(q, k, v, padded)
-        mask = attn_mask
-        if key_padding_mask is not None:
-            padding = as_scores(key_padding_mask, q.dtype).reshape(samples, 1, 1, size)
-            mask = padding if mask is None else mask + padding
-            if is_causal and attn_mask is None:
-                mask = mask + _future(length, size, mask)
+        names, given = ("key_padding_mask", "attn_mask"), (key_padding_mask, attn_mask, is_causal)
+        masks, spoilt = Masks(self, names, q, k._batch[-1], self.num_heads, *given), None
+        if masks.given:
+            q, k, v, spoilt = masks.screened(q, k, v)
+            if modes.validating and spoilt.any():
+                for x in (key, value, query):
+                    self.take_points(x, self.manifold)
         with full_precision(q._tensor):
             a, heads = self._embedded(q, k, v)
-            heads = [x.reshape(samples, *x.shape[-3:]) for x in heads]
-            out = self._averages(a, *heads, mask=mask, causal=is_causal and mask is None)
-            if bad is not None:
-                hidden = None if attn_mask is None else hides(attn_mask)
-                spoilt = sees(bad.reshape(samples, size), hidden, is_causal, length)
-                if modes.validating and spoilt.any():
-                    self.take_points(key, self.manifold), self.take_points(value, self.manifold)
-                out = nan_unless(out, ~spoilt)
-            return self._combined(a, out.reshape(*batch, *out.shape[1:]))
+            batch = q._batch[:-1]
+            heads = [x.reshape(math.prod(batch), *x.shape[-3:]) for x in heads]
+            averages = self._averages(a, heads[0], heads[1], heads[2], *masks.for_attention())
+            out = self._combined(a, averages.reshape(*batch, *averages.shape[1:]))
+        if spoilt is None:
+            return out
+        return Spoilt(out if isinstance(out, Points) else Points(self.manifold, out), spoilt)
 
     def _check_together(self, q: Points, k: Points, v: Points) -> None:
         if k._batch != v._batch or q._batch[:-1] != k._batch[:-1]:
@@ -131,35 +122,8 @@ class MultiheadAttention(Attention):
                 f"and the last two the same length; got {shapes[0]}, {shapes[1]} and {shapes[2]}"
             )
 
-    def _pair_mask(self, mask: Tensor, q: Points, size: int, causal: bool) -> Tensor:
-        """`attn_mask` as scores [B or 1, heads or 1, L, S]."""
-        samples, length = math.prod(q._batch[:-1]), q._batch[-1]
-        each = samples * self.num_heads, length, size
-        scores = as_scores(as_mask(self, "attn_mask", mask, q, (length, size), each), q.dtype)
-        front = (1, 1) if scores.ndim == 2 else (samples, self.num_heads)
-        scores = scores.reshape(*front, length, size)
-        return scores + _future(length, size, scores) if causal else scores
-
-    @staticmethod
-    def _screened(
-        q: Points, k: Points, v: Points, padded: Tensor | None
-    ) -> tuple[Points, Points, Points, Tensor]:
-        """The origin in place of padding and of invalid keys, and which others were invalid.
-
-        torch's kernels would spread a NaN to the queries from which it is hidden.
-        """
-        bad_keys = invalid(k)
-        bad = bad_keys if v is k else bad_keys | invalid(v)
-        unused = bad if padded is None else bad | padded
-        keys = with_origins(k, unused)
-        values = keys if v is k else with_origins(v, unused)
-        if padded is None:
-            return q, keys, values, bad
-        # As in torch, a valid point that is hidden as a key still asks as a query.
-        return with_origins(q, bad_keys & padded) if q is k else q, keys, values, bad & ~padded
-
     def _averages(
-        self, a: Arithmetic, q: Tensor, k: Tensor, v: Tensor, *, mask: Tensor | None, causal: bool
+        self, a: Arithmetic, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool
     ) -> Tensor:
         """All are [B, length, heads, entries]."""
         if a._replaces("embed"):  # at a slight curvature, the origin's own entries would cancel
@@ -178,7 +142,3 @@ class MultiheadAttention(Attention):
 
     def extra_repr(self) -> str:
         return f"{self.manifold}, num_heads={self.num_heads}, {self._settings()}"
-
-
-def _future(length: int, size: int, like: Tensor) -> Tensor:
-    return like.new_full((length, size), -math.inf).triu(1)

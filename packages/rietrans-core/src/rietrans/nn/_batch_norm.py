@@ -19,7 +19,7 @@ class BatchNorm(Normalising):
 
     The step from the mean to each point is carried to the origin, scaled by weight / √(variance +
     eps), carried on to exp0(bias) and taken from there. The variance is the mean squared distance
-    from the mean. torch's helpers such as `update_bn` pass over this layer.
+    from the mean.
 
     Args:
         manifold: Where the points lie.
@@ -78,9 +78,7 @@ class BatchNorm(Normalising):
             dtype=dtype,
             mean=mean,
         )
-        if not (isinstance(sync, bool) or hasattr(sync, "group_name")):
-            raise TypeError(f"sync must be True, False or a process group, got {sync!r}")
-        self._group = {True: "", False: None}[sync] if isinstance(sync, bool) else sync.group_name
+        self._share(sync)
         self.track_running_stats, channels = track_running_stats, self.num_channels or 1
         for name, buffer in (
             ("running_mean", torch.empty(channels, manifold.dim, device=device, dtype=dtype)),
@@ -89,6 +87,11 @@ class BatchNorm(Normalising):
         ):
             self.register_buffer(name, buffer if track_running_stats else None)
         self.reset_parameters()
+
+    def _share(self, sync: Any) -> None:
+        if not (isinstance(sync, bool) or hasattr(sync, "group_name")):
+            raise TypeError(f"sync must be True, False or a process group, got {sync!r}")
+        self._group = {True: "", False: None}[sync] if isinstance(sync, bool) else sync.group_name
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""

@@ -1,5 +1,7 @@
 """What the two kinds of batch norm share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ from rietrans.nn._layer import (
     resolve_max_norm,
     spread_of,
 )
+from rietrans.nn._stand_in import StandIn
 
 
 class Normalising(MovingLayer):
@@ -52,6 +55,20 @@ class Normalising(MovingLayer):
         weight, bias = (new_parameter(self, shape, device, dtype) for shape in shapes)
         self.register_parameter("weight", weight if affine else None)
         self.register_parameter("bias", bias if affine else None)
+        self._stand_in = StandIn(self)
+
+    def add_module(self, name: str, module: torch.nn.Module | None) -> None:
+        """As torch's. By this call, `convert_sync_batchnorm` asks for shared statistics."""
+        if name == "_stand_in" and isinstance(module, torch.nn.SyncBatchNorm):
+            self._share(module.process_group or True)
+        else:
+            super().add_module(name, module)
+
+    def _share(self, sync: Any) -> None:
+        raise NotImplementedError(
+            f"{self} can't share its statistics among processes. Give convert_sync_batchnorm the "
+            "other parts of the model, and after training call adapt() on each domain's data"
+        )
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""

@@ -1,5 +1,6 @@
-"""The Transformer's encoder layer."""
+"""The Transformer's encoder."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -7,13 +8,14 @@ import torch
 from torch import Tensor
 
 from rietrans._geometry.manifold import Manifold
+from rietrans._torch.modes import modes
 from rietrans.kernels.checks import as_count
 from rietrans.nn._activation import Activation, Dropout
 from rietrans.nn._attention import MultiheadAttention
-from rietrans.nn._layer import Device, OnManifold, as_manifold, expect_points_axis
+from rietrans.nn._layer import Device, Layer, OnManifold, as_manifold, ends_of, expect_points_axis
 from rietrans.nn._layer_norm import LayerNorm
 from rietrans.nn._linear import Linear
-from rietrans.nn._masks import as_mask, hides, invalid, take_unchecked, with_origins
+from rietrans.nn._masks import Masks, Spoilt, take_unchecked
 from rietrans.nn._points import Points, hand_to
 from rietrans.nn._translation import added
 
@@ -24,7 +26,7 @@ class TransformerEncoderLayer(OnManifold):
     """torch's layer with `norm_first` and `batch_first`, and with ⊕ for both sums.
 
     The call is `(src, src_mask=None, src_key_padding_mask=None, is_causal=False)`, with the masks
-    of `MultiheadAttention`. `torch.nn.TransformerEncoder` can stack it.
+    of `MultiheadAttention`. `TransformerEncoder` stacks it.
 
     Args:
         manifold: Where the points lie.
@@ -104,18 +106,75 @@ class TransformerEncoderLayer(OnManifold):
     ) -> Points:
         m = self.manifold
         x = take_unchecked(self, src, m)
-        if src_key_padding_mask is not None:
-            mask = as_mask(self, "src_key_padding_mask", src_key_padding_mask, x, tuple(x._batch))
-            x = with_origins(x, hides(mask) & invalid(x))
-        masks = src_key_padding_mask, src_mask, is_causal
+        masks, spoilt = (src_key_padding_mask, src_mask, is_causal), None
+        names, heads = ("src_key_padding_mask", "src_mask"), self.self_attn.num_heads
+        if (screen := Masks(self, names, x, x._batch[-1], heads, *masks)).given:
+            x, _, _, spoilt = screen.screened(x, x, x)
+            if modes.validating and spoilt.any():
+                self.take_points(src, m)
         step = hand_to(self.self_attn, hand_to(self.norm1, x), None, None, *masks)
         x = step = added(m, x, self.take_points(hand_to(self.dropout1, step), m))
         inner = self.linear1, self.activation, self.dropout, self.linear2
         for layer in (self.norm2, *inner, self.dropout2):
             step = hand_to(layer, step)
-        return added(m, x, self.take_points(step, m))
+        x = added(m, x, self.take_points(step, m))
+        return x if spoilt is None else Spoilt(x, spoilt)
 
     def extra_repr(self) -> str:
         attention, wide = self.self_attn, self.linear1.target
         sizes = f"{self.manifold}, nhead={attention.num_heads}, feedforward_manifold={wide}"
         return f"{sizes}, {attention._settings()}"
+
+
+class TransformerEncoder(Layer):
+    """A stack of copies of an encoder layer, which share its manifolds.
+
+    So a learnable curvature stays one, where torch's class would copy it. The call is
+    `(src, mask=None, src_key_padding_mask=None, is_causal=False)`.
+
+    Args:
+        encoder_layer: A `TransformerEncoderLayer`. As in torch, all copies start with its weights.
+        num_layers: How many there are.
+        norm: A last layer, such as a `LayerNorm`.
+
+    Shape:
+        [..., length, *point] to the same.
+
+    Examples:
+        >>> m = rietrans.manifold("poincare", 8, learnable=True)
+        >>> encoder = rietrans.nn.TransformerEncoder(rietrans.nn.TransformerEncoderLayer(m, 2), 3)
+        >>> encoder(m.random(4, 20), is_causal=True).shape
+        torch.Size([4, 20, 8])
+    """
+
+    def __init__(
+        self,
+        encoder_layer: TransformerEncoderLayer,
+        num_layers: int,
+        norm: torch.nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(encoder_layer, TransformerEncoderLayer):
+            raise TypeError(f"encoder_layer must be rietrans's own kind, got {type(encoder_layer)}")
+        held = [child for part in encoder_layer.modules() for child in part.children()]
+        shared = {id(m): m for m in held if isinstance(m, Manifold)}
+        self.num_layers = as_count("num_layers", num_layers)
+        self.layers = torch.nn.ModuleList(
+            copy.deepcopy(encoder_layer, dict(shared)) for _ in range(self.num_layers)
+        )
+        self.norm = norm
+
+    def _ends(self) -> tuple[Manifold | None, Manifold | None]:
+        last = self.layers[-1] if self.norm is None else self.norm
+        return ends_of(self.layers[0])[0], ends_of(last)[1]
+
+    def forward_points(
+        self,
+        src: Tensor | Points,
+        mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Any:
+        for layer in self.layers:
+            src = hand_to(layer, src, mask, src_key_padding_mask, is_causal)
+        return src if self.norm is None else hand_to(self.norm, src)

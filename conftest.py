@@ -18,6 +18,13 @@ pytest_plugins = [f"rietrans.testing._suite.{name}" for name in ("fixtures", "gp
 gc.set_threshold(50_000)  # else the collector keeps rescanning torch's and the compilers' objects
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "public_data" in item.fixturenames:
+            item.add_marker("thorough")
+
+
 @pytest.fixture
 def geoopt():
     if not hasattr(torch.jit, "script"):

@@ -9,11 +9,6 @@ from specimens import NAMES, NETWORKS, build
 from rietrans._cli import main
 
 
-def pytest_collection_modifyitems(items):
-    # At the end, the longest test would leave the other workers idle.
-    items.sort(key=lambda item: item.path.name != "test_wheels.py")
-
-
 @pytest.fixture(params=NAMES)
 def geometry(request):
     return build(request.param)

@@ -1,24 +1,43 @@
-"""The Python examples of the README and the docs run."""
+"""The examples of the README and the docs run: today's, and those of the last release."""
 
 import importlib.util
 import re
+import shlex
 import sys
 import types
 from pathlib import Path
 
+import click
 import pytest
 
+from rietrans._cli import main
+
 ROOT = Path(__file__).parents[1]
-EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for number, code in enumerate(
-        re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    )
-]
+RELEASED = Path(__file__).parent / "manual-0.2.0"
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
+PAGES = {
+    page.name: page.read_text(encoding="utf-8")
+    for page in [RELEASED / "pages.md", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+EXAMPLES = {
+    code: f"{name}-{number}"
+    for name, text in PAGES.items()
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+}
+COMMANDS = re.findall(r"(?m)^ *(?:\$ )?rietrans ([a-z]+\b.*)", "".join(PAGES.values()))
+
+
+@pytest.mark.parametrize("line", sorted(set(COMMANDS)))
+def test_the_command_has_the_flags_that_are_shown(line):
+    name, *arguments = shlex.split(line, comments=True)
+    command = main.get_command(None, name)
+    assert (
+        command.make_parser(click.Context(command)).parse_args(arguments)[1] == []
+    )  # or it raises
+
+
+@pytest.mark.parametrize("code", EXAMPLES, ids=EXAMPLES.get)
 def test_the_example_runs(code, request, monkeypatch):
     if "import geoopt" in code:
         request.getfixturevalue("geoopt")
@@ -40,18 +59,13 @@ SCRIPTS = {
     "skeletons.py": ("msr_action3d/msr_action3d.npz", 0.5),
     "transformer.py": ("mnist5k/mnist_5k.csv.gz", 0.9),
 }
-SLOW = "digits", "mammals", "mutag", "resnet", "skeletons", "transformer"
+_PATHS = [*sorted(RELEASED.glob("*.py")), *sorted(ROOT.glob("docs/examples/*.py"))]
+DIFFERENT = list({path.read_bytes(): path for path in _PATHS}.values())
 
 
 @pytest.mark.filterwarnings("ignore:Please import `csr_matrix`")  # Cora's pickles are old
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch_geometric")
-@pytest.mark.parametrize(
-    "script",
-    [
-        pytest.param(path, id=path.name, marks=[pytest.mark.thorough] * (path.stem in SLOW))
-        for path in sorted(ROOT.glob("docs/examples/*.py"))
-    ],
-)
+@pytest.mark.parametrize("script", DIFFERENT, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_the_script_is_short_and_learns(script, public_data, monkeypatch):
     data, least = SCRIPTS[script.name]
     assert len(script.read_text(encoding="utf-8").splitlines()) < 60

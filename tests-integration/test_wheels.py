@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 PACKAGES = Path(__file__).parents[1] / "packages"
-THOROUGH = pytest.mark.thorough
+pytestmark = pytest.mark.thorough
 PROGRAM = """
 import importlib.util, sys, torch, rietrans
 from rietrans import nn
@@ -39,8 +39,8 @@ print(rietrans.which_backend(model), (model(x).argmax(-1) == labels).float().mea
     ("family", "names", "sizes", "kernels"),
     [
         ("grassmann", "grassmann-onb grassmann-pp", "5 2", "numba"),
-        pytest.param("correlation", "corr-olm corr-ecm", "4", "reference", marks=THOROUGH),
-        pytest.param("rotation", "rotation", "3", "reference", marks=THOROUGH),
+        ("correlation", "corr-olm corr-ecm", "4", "reference"),
+        ("rotation", "rotation", "3", "reference"),
     ],
 )
 def test_core_and_one_geometry_train_alone(family, names, sizes, kernels, tmp_path):

@@ -1,0 +1,75 @@
+"""The examples in the docstrings run: today's, and those that the last release showed."""
+
+import doctest
+import importlib
+import inspect
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+import rietrans
+
+MODULES = [
+    *(f"rietrans{part}" for part in ("", ".nn", ".linalg", ".testing", ".plugins", ".extend")),
+    *(f"rietrans_{part}" for part in ("hyperbolic", "spd", "grassmann", "sphere", "lab")),
+    "rietrans_correlation",
+    "rietrans_rotation",
+    "rietrans_lab.training",
+    "rietrans_lab.signals",
+    "rietrans_lab.edges",
+    *(f"rietrans_paper.{part}" for part in ("hyperbolic", "spd", "grassmann", "skeleton")),
+    "rietrans_paper.prepare",
+]
+
+TOOLS = rietrans.nn.Layer, rietrans.extend.StagedManifold
+
+
+def ours(item):
+    return (getattr(item, "__module__", None) or "").startswith("rietrans")
+
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in map(importlib.import_module, MODULES)
+    for name in sorted(module.__all__)
+}
+
+
+DOCUMENTED = [n for n, item in PUBLIC.items() if ours(item) and callable(item)]
+
+
+_parts = re.split(
+    r"(?m)^## (\S+)\n",
+    (Path(__file__).parent / "manual-0.2.0" / "reference.txt").read_text(encoding="utf-8"),
+)
+RELEASED = dict(zip(_parts[1::2], _parts[2::2], strict=True))
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_the_docstring_is_complete(name):
+    item, text = PUBLIC[name], PUBLIC[name].__doc__ or ""
+    is_class = inspect.isclass(item)
+    function = item.__init__ if is_class else item
+    if ours(function):
+        arguments = inspect.signature(function).parameters
+        assert "Args:" in text or all(a == "self" or a.startswith("_") for a in arguments)
+    if is_class and issubclass(item, torch.nn.Module) and not inspect.isabstract(item):
+        assert "Shape:" in text or item in TOOLS
+    assert "Examples:" in text
+
+
+@pytest.mark.parametrize("name", sorted({*DOCUMENTED, *RELEASED}))
+def test_its_example_and_the_released_one_run(name, tmp_path, monkeypatch, request):
+    today = textwrap.dedent(inspect.getdoc(PUBLIC[name]).partition("Examples:\n")[2]).strip()
+    for number, text in enumerate({today, RELEASED.get(name, today).strip()}):
+        if "import geoopt" in text:
+            request.getfixturevalue("geoopt")
+        (folder := tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(folder)
+        names = {"torch": torch, "rietrans": rietrans, "__name__": "__main__"}
+        example = doctest.DocTestParser().get_doctest(text, names, name, None, None)
+        failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+        assert (failed, tried > 0) == (0, True)

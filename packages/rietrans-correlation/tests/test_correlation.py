@@ -151,6 +151,18 @@ def test_any_coordinates_give_a_point_that_can_be_read(metric, n, scale, dtype, 
     assert all(t.isfinite().all() for t in with_gradients(lambda c: m.log0(m.exp0(c)), c))
 
 
+@pytest.mark.parametrize("n", [8, 16, 40])
+@pytest.mark.parametrize("scale", [3, 100, 1e4, 1e8])
+def test_a_gradient_passes_a_saturated_point_unchanged_but_for_its_damping(n, scale, close):
+    m = EuclideanCholesky(n)
+    c, probe = torch.randn(2, 30, m.dim, dtype=torch.float64)
+    c = (scale * c).requires_grad_()
+    held = m.log0(m.exp0(c))
+    held.backward(probe)
+    damping = (1 + held.norm(dim=-1, keepdim=True)) / (1 + c.norm(dim=-1, keepdim=True))
+    close(c.grad / damping, probe, 1e-2)
+
+
 @each_metric
 def test_a_saturated_point_can_be_trained_back(metric):
     m = metric(4)

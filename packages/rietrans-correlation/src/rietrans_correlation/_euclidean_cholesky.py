@@ -1,11 +1,20 @@
 """The Euclidean-Cholesky metric."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from rietrans_correlation._cholesky import LOG0, SATURATE, unit_rows
 from rietrans_correlation._correlations import Correlations
-from rietrans_correlation._matrices import with_unit_diagonal
+from rietrans_correlation._matrices import LEAST, span_of, with_unit_diagonal
+
+# A gradient through a stored point is off by ε times its condition number to the power 1.5.
+_WORST_CONDITION = 1e9
+
+
+def _rounding(dtype: torch.dtype) -> float:
+    return max(torch.finfo(dtype).eps, 1 / (LEAST * _WORST_CONDITION))
 
 
 class EuclideanCholesky(Correlations):
@@ -26,8 +35,13 @@ class EuclideanCholesky(Correlations):
     """
 
     def exp0(self, c: Tensor) -> Tensor:
-        factor = unit_rows(SATURATE(c.double(), self.n, torch.finfo(c.dtype).eps), self.n)[0]
+        factor = unit_rows(SATURATE(c.double(), self.n, _rounding(c.dtype)), self.n)[0]
         return with_unit_diagonal((factor @ factor.mT).to(c.dtype))
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        """Fitted to 99% of random directions; the very worst would allow far less."""
+        span = min(span_of(dtype), math.log(_WORST_CONDITION))
+        return max(math.exp(span / (2 * self.n - 2)), math.sqrt(span * max(self.n, 16))) / 2
 
     def log0(self, x: Tensor) -> Tensor:
         return LOG0(x)

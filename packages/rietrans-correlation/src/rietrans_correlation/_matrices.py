@@ -1,5 +1,7 @@
 """Triangles and diagonals of matrices, and what a dtype can hold of a correlation matrix."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,11 @@ NOISE = 4
 
 LEAST = 32
 """Points are made with no eigenvalue below this many ε of the largest."""
+
+
+def span_of(dtype: torch.dtype) -> float:
+    """The logarithm of the largest condition number that points are made with."""
+    return -math.log(LEAST * torch.finfo(dtype).eps)
 
 
 def eye(like: Tensor) -> Tensor:

@@ -122,8 +122,10 @@ FAULTS = [
     ("basis_is_orthonormal", {"inner": lambda self, p, v, w: 2 * (v * w).sum(-1)}),
     ("exp0_and_log0_agree_with_exp_and_log", {"log0": lambda self, x: x[..., 1:]}),
     ("radius_is_safe", {"radius": float("inf")}),
+    ("dtype_radius_is_safe", {"radius": float("inf"), "dtype_radius": lambda self, dtype: 5.0}),
     ("exp_and_log_invert_each_other", {"exp": lambda self, p, v: self.project(p + v)}),
     ("log_is_right_at_the_cut_locus", {"log": noisy_log}),
+    ("steps_fade_only_near_the_cut_locus", {"fade_step": lambda self, c: c}),
     ("geodesics_are_shortest_and_even", {"dist": lambda self, x, y: (x - y).norm(dim=-1)}),
     (
         "transport_is_an_isometry",
@@ -162,7 +164,17 @@ FAULTS = [
         {
             "stage": FastSphere.stage,
             "stage_coords": lambda self, c: self.stage(self.exp0(c.tanh())),
+            "_respond": FastSphere._respond,
             "respond": FastSphere.respond,
+        },
+    ),
+    (
+        "faded_responses_follow_fade_step",
+        {
+            "stage": FastSphere.stage,
+            "_respond": FastSphere._respond,
+            "respond": FastSphere.respond,
+            "respond_faded": FastSphere.respond,
         },
     ),
     ("arithmetic_equals_the_required_members", {"arithmetic": Careless}),

@@ -26,17 +26,16 @@ def step(function, model, x):
     return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
-@pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm")
+@pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm", "rotation")
 def test_one_network_trains_in_float32(geometry):
     m, relu = geometry, torch.nn.ReLU()
-    most = 1.25 if m.spec.name == "rotation" else "auto"  # a sum must stay short of a half turn
     model = nn.Sequential(
         nn.Exp0(m),
         nn.Conv1d(m, m, 1, 3, 2),
-        nn.BatchNorm(m, 3, max_norm=most),
+        nn.BatchNorm(m, 3),
         nn.Activation(m, relu),
         nn.Dropout(m, 0.05),
-        nn.Residual(m, nn.Conv1d(m, m, 3, 3, 1, max_norm=most)),
+        nn.Residual(m, nn.Conv1d(m, m, 3, 3, 1)),
         nn.AvgPool1d(m, 2),
         nn.GlobalAvgPool(m),
         nn.MLR(m, 2, 3),
@@ -85,7 +84,7 @@ def test_pooling_and_residuals_follow_their_definitions(geometry, close):
     close(m.log0(nn.AvgPool1d(m, 3, 2, 1)(x)), m.log0(wanted))
     close(m.log0(nn.GlobalAvgPool(m)(x)), m.log0(m.mean(x, 2)))
     wanted = m.exp(x, m.transport(origin, x, m.log(origin, block(x))))
-    close(m.log0(nn.Residual(m, block)(x)), m.log0(wanted))
+    close(m.log0(nn.Residual(m, block, max_norm=None)(x)), m.log0(wanted))
 
 
 def test_the_kernels_and_both_containers_agree(geometry, every_layer, close):
@@ -237,7 +236,7 @@ def test_validate_warns_of_features_that_saturate(geometry):
     m, c = geometry, torch.randn(5, geometry.dim)
     c = c / c.norm(dim=-1, keepdim=True) * torch.tensor([[0], [1e-3], [2.5], [100], [200]])
     with rietrans.validate():
-        with pytest.warns(UserWarning, match=r"for 2 of 5 inputs.* 200.*max_norm=") as caught:
-            nn.Exp0(m)(c)
-        nn.Exp0(m, float(str(caught[0].message).rpartition("=")[2]))(c)
+        with pytest.warns(UserWarning, match=r"for 2 of 5 inputs.* 200.*max_norm"):
+            nn.Exp0(m, None)(c)
+        nn.Exp0(m)(c)
         nn.Exp0(rietrans.Euclidean(m.dim))(c)

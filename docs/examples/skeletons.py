@@ -33,7 +33,7 @@ x = m.exp0(turn.flip(-1) * torch.tensor([1, -1, 1]))  # takes each bone's neighb
 x = m.mean(x[train].transpose(1, 2).flatten(0, 1))[:, None].mT @ x  # the mean pose is the origin
 
 model = nn.Sequential(
-    nn.Conv1d(m, m, 18, 32, 3, stride=2, max_norm=2),  # so that dropout stays short of a half turn
+    nn.Conv1d(m, m, 18, 32, 3, stride=2),
     nn.Activation(m, torch.nn.ReLU()),
     nn.Dropout(m, 0.3),
     torch.nn.Flatten(1, 2),

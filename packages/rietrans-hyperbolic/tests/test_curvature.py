@@ -67,8 +67,21 @@ def test_conversions_keep_coordinates(first, second, curvature, dtype, with_grad
         close(converted, wanted)
 
 
-def test_a_point_beyond_the_klein_limit_converts_to_its_edge():
-    far, klein = Hyperboloid(2), KleinBall(2)
-    klein.check(far.convert(far.exp0(torch.tensor([30.0, 0.0])), klein))
+@pytest.mark.parametrize("model", [PoincareBall, KleinBall])
+def test_a_point_that_the_other_model_cannot_hold_is_refused(model, dtype, close):
+    far, ball = Hyperboloid(2, -4), model(2, -4)
+    c = torch.tensor([[1.0, 0.0], [20.0, 0.0], [30.0, 0.0]], dtype=dtype) / (
+        1 + (dtype.itemsize == 4)
+    )
+    with pytest.raises(ValueError, match=r"index \[1\] is too far out .*2 of 3 points"):
+        far.convert(far.exp0(c), ball)
+    mapped = torch.vmap(lambda x: far.convert(x, ball))(far.exp0(c))
+    assert mapped.isnan().any(-1).tolist() == [False, True, True]
+    edge = ball.exp0(1e3 * torch.randn(500, 2, dtype=dtype))
+    close(far.convert(ball.convert(edge, far), ball), edge)
+
+
+def test_a_conversion_keeps_the_size():
+    far = Hyperboloid(2)
     with pytest.raises(ValueError, match="of its size"):
         far.convert(far.origin(), KleinBall(3))

@@ -58,7 +58,7 @@ def test_a_long_step_back_does_not_cancel(r, turn, path, close):
 def test_the_mean_on_a_ray_is_that_of_the_distances(r, path, dtype, close):
     m, c = Hyperboloid(3), torch.zeros(50, 1, 3, 3, dtype=dtype)
     c[..., 1] = r + torch.randn(50, 1, 3) * torch.logspace(-4, 0, 50).view(-1, 1, 1)
-    close(nn.Sequential(nn.Exp0(m), nn.GlobalAvgPool(m), nn.Log0(m))(c), c.mean(2))
+    close(nn.Sequential(nn.Exp0(m, None), nn.GlobalAvgPool(m), nn.Log0(m))(c), c.mean(2))
 
 
 @pytest.mark.parametrize("rows", [1, 4, 5])

@@ -217,7 +217,8 @@ def test_a_large_layer_in_four_dimensions_works_in_parts(monkeypatch, with_gradi
     layer, x = nn.MLR(m, 2), m.random(10)
     wanted = with_gradients(layer, x)
     monkeypatch.setattr("rietrans._geometry.staged._PAIR_ENTRIES", 3 * 2 * m.pair_size)
-    with mock.patch.object(Rotation, "respond", autospec=True, side_effect=Rotation.respond) as spy:
+    faded = Rotation.respond_faded
+    with mock.patch.object(Rotation, "respond_faded", autospec=True, side_effect=faded) as spy:
         for got, expected in zip(with_gradients(layer, x), wanted, strict=True):
             close(got, expected)
     assert max(len(call.args[2]) for call in spy.call_args_list) == 3

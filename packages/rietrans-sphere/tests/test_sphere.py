@@ -91,7 +91,9 @@ def test_a_large_layer_works_in_parts(monkeypatch, close, with_gradients):
     layer, x = rietrans.nn.Conv1d(m, m, 2, 2, 2), m.random(5, 2, 4)
     wanted = with_gradients(layer, x)
     monkeypatch.setattr("rietrans._geometry.staged._PAIR_ENTRIES", 50)
-    with mock.patch.object(Sphere, "respond", autospec=True, side_effect=Sphere.respond) as respond:
+    with mock.patch.object(
+        Sphere, "_respond", autospec=True, side_effect=Sphere._respond
+    ) as respond:
         for got, expected in zip(with_gradients(layer, x), wanted, strict=True):
             close(got, expected)
     assert max(len(call.args[2]) for call in respond.call_args_list) == 3

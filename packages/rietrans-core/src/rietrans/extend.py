@@ -11,6 +11,15 @@ from rietrans._geometry.average import Average
 from rietrans._geometry.staged import StagedManifold
 from rietrans.kernels.checks import raise_where
 from rietrans.kernels.fields import gather_fields
+from rietrans.kernels.numerics import fading
 from rietrans.kernels.operator import Operator
 
-__all__ = ["Arithmetic", "Average", "Operator", "StagedManifold", "gather_fields", "raise_where"]
+__all__ = [
+    "Arithmetic",
+    "Average",
+    "Operator",
+    "StagedManifold",
+    "fading",
+    "gather_fields",
+    "raise_where",
+]

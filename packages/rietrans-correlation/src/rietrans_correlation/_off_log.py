@@ -14,6 +14,7 @@ from rietrans_correlation._matrices import (
     lower,
     mirrored,
     normalised,
+    span_of,
 )
 from rietrans_correlation._unit_diagonal import LOGARITHM
 
@@ -40,6 +41,10 @@ class OffLog(Correlations):
         v = mirrored(lower(c.double() / math.sqrt(2), self.n))
         logarithm = LOGARITHM(v, torch.finfo(c.dtype).eps)
         return normalised(rietrans.linalg.expm(logarithm)).to(c.dtype)  # for an exact diagonal
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        """The logarithm's eigenvalues lie up to about 1.6 ‖c‖ apart."""
+        return span_of(dtype) / 1.6
 
     def log0(self, x: Tensor) -> Tensor:
         scale = torch.where(has_unit_diagonal(x, FAR), x.new_full((), math.sqrt(2)), torch.nan)

@@ -1,11 +1,14 @@
 """The group of rotations of any size, on matrices."""
 
+import math
+
 import torch
 from torch import Tensor
 
+import rietrans
 from rietrans.extend import gather_fields
 from rietrans_rotation._logarithm import LOGARITHM
-from rietrans_rotation._skew import LONGEST, entries, expm, skew
+from rietrans_rotation._skew import LONGEST, entries, expm, eye, skew
 
 FAR = 1e-2
 """A matrix with an entry that is this far from its rotation's gives NaN."""
@@ -63,8 +66,18 @@ class Matrices:
         """Halfway from the identity to `g`."""
         return expm(LOGARITHM(g) / 2)
 
-    def respond(self, g: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
+    def faded(self, c: Tensor, g: Tensor) -> Tensor:
+        """`c` = log(g), times `fading` of the matrix whose eigenvalues are each cos²(θ/2)."""
+        b = eye(g) - (2 * eye(g) + g + g.mT) / (4 * math.cos(3 * math.pi / 8) ** 2)
+        square = b @ b
+        twice = square @ b + rietrans.linalg.powm(square + 1e-12 * eye(g), 1.5)  # b³ + |b|³
+        return c - entries(skew(c, self.n) @ twice) / 2
+
+    def respond(
+        self, g: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, fade: bool
+    ) -> Tensor:
         """⟨log(Pᵀx), z⟩, summed over the channels."""
         z, x = weight.double(), gather_fields(g, fields, weight.shape[1])
         between = torch.einsum("kcji,ncjl->nkcil", self.exp(base_coords(z, bias.double())), x)
-        return (self.log(between) * z).sum((-2, -1)).to(weight.dtype)
+        steps = self.faded(self.log(between), between) if fade else self.log(between)
+        return (steps * z).sum((-2, -1)).to(weight.dtype)

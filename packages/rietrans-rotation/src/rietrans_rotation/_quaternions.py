@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rietrans.extend import Operator, gather_fields
+from rietrans.extend import Operator, fading, gather_fields
 from rietrans_rotation._matrices import FAR, Matrices, base_coords, shortened
 from rietrans_rotation._skew import eye, skew
 
@@ -50,8 +50,9 @@ _STRETCH = Operator(
 )
 
 
-def _responses(p: Tensor, carried: Tensor, x: Tensor) -> Tensor:
-    return (carried @ x * _STRETCH(p @ x)).sum(0)
+def _responses(p: Tensor, carried: Tensor, x: Tensor, fade: bool) -> Tensor:
+    w = p @ x
+    return (carried @ x * (_STRETCH(w) * fading(w * w) if fade else _STRETCH(w))).sum(0)
 
 
 class Quaternions(Matrices):
@@ -111,7 +112,12 @@ class Quaternions(Matrices):
         w, v = _short_way(g)
         return _unit(torch.cat([1 + w, v], -1))
 
-    def respond(self, g: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
+    def faded(self, c: Tensor, g: Tensor) -> Tensor:
+        return c * fading(g[..., :1] ** 2)
+
+    def respond(
+        self, g: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, fade: bool
+    ) -> Tensor:
         """The parts of p̄x that it needs are ⟨p, x⟩ and ⟨pz, x⟩: two matrix products."""
         z = weight.double()
         p = self.exp(base_coords(z, bias.double()))
@@ -119,7 +125,7 @@ class Quaternions(Matrices):
         x = gather_fields(g.to(weight.dtype), fields, weight.shape[1]).permute(1, 2, 0)
         p, carried = (q.to(x.dtype).transpose(0, 1) for q in (p, carried))
         if torch.compiler.is_compiling():
-            return _responses(p, carried, x).T
+            return _responses(p, carried, x, fade).T
         step = 1 + _CACHED // (1 + len(weight) * x.shape[-1])
-        parts = map(_responses, p.split(step), carried.split(step), x.split(step))
-        return torch.stack([*parts]).sum(0).T
+        parts = zip(p.split(step), carried.split(step), x.split(step), strict=True)
+        return torch.stack([_responses(*part, fade) for part in parts]).sum(0).T

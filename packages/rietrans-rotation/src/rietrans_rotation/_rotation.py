@@ -71,7 +71,7 @@ class Rotation(StagedManifold):
 
     The metric is ½ tr(VᵀW), so in two and three dimensions `dist` is the angle between rotations.
     For n = 3 the coordinates are (z, −y, x) of the rotation vector, and the layers need no
-    decomposition. For another n they need two for each input and weight.
+    decomposition. For another n they need three for each input and weight.
 
     Args:
         n: The size of the matrices, at least 2.
@@ -154,7 +154,16 @@ class Rotation(StagedManifold):
     def respond(
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
-        return self._group.respond(stage[0], fields, weight, bias)
+        return self._group.respond(stage[0], fields, weight, bias, False)
+
+    def respond_faded(
+        self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        return self._group.respond(stage[0], fields, weight, bias, True)
+
+    def fade_step(self, c: Tensor) -> Tensor:
+        """Each plane's angle fades on its own."""
+        return self._group.faded(c.double(), self._group.exp(c)).to(c.dtype)
 
     def _exact(self, x: Tensor) -> Tensor:
         return self._group.matrix(self._group.element(x))

@@ -1,5 +1,6 @@
 """The affine-invariant metric."""
 
+import torch
 from torch import Tensor
 
 from rietrans.extend import StagedManifold
@@ -64,6 +65,9 @@ class AffineInvariant(SPD, StagedManifold):
         super().__init__(n)
         self._metric = Invariant(self.n, alpha, beta)
         self._coordinates = Chart(0.0, *self._metric.scales)
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        return self._metric.dtype_radius(dtype)
 
     def to_coords(self, v: Tensor) -> Tensor:
         return self._metric.coords(v)

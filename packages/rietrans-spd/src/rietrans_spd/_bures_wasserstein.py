@@ -142,7 +142,7 @@ class BuresWasserstein(SPD, StagedManifold):
 
     operators = (RESPONSE, PAIR, CONVERT, EIGH_OF_COORDS, EIGH)
     arithmetic = _Arithmetic
-    radius = 1.0
+    radius, has_edge = 1.0, True
     _coordinates = Chart(0.5, 0.5, 0.5)
 
     def __init__(

@@ -1,5 +1,6 @@
 """The log-Cholesky metric."""
 
+import math
 from typing import cast
 
 import torch
@@ -11,6 +12,7 @@ from rietrans.kernels.spectrum import EIGH
 from rietrans_spd._math.spd import SPD, cholesky
 from rietrans_spd.kernels import CHOLESKY
 from rietrans_spd.kernels.coordinates import from_lower, to_lower
+from rietrans_spd.kernels.limits import Limits
 from rietrans_spd.kernels.log_cholesky import EXP0, LOG0
 from rietrans_spd.kernels.triangles import diagonal_of, half_lower, solve_both_sides, with_diagonal
 
@@ -39,6 +41,11 @@ class LogCholesky(SPD, FlatManifold):
 
     def log0(self, x: Tensor) -> Tensor:
         return LOG0(x)
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        """Fitted to 99% of random directions; the very worst would allow far less."""
+        span = Limits.of(dtype).span
+        return max(1 + 0.22 * span, 0.4 * math.sqrt(span * self.n))
 
     def push(self, p: Tensor, v: Tensor) -> Tensor:
         factor = cholesky(to_widest(p), p.dtype)

@@ -1,5 +1,7 @@
 """The log-Euclidean metric."""
 
+import torch
+
 from rietrans.kernels.functions import Exp, Log
 from rietrans_spd._math.pullback import Pullback
 
@@ -27,3 +29,6 @@ class LogEuclidean(Pullback):
 
     def __init__(self, n: int, alpha: float = 1.0, beta: float = 0.0) -> None:
         super().__init__(n, 0.0, alpha, beta)
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        return self._metric.dtype_radius(dtype)

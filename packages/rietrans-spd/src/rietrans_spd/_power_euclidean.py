@@ -1,5 +1,8 @@
 """The power-Euclidean metric."""
 
+import math
+
+import torch
 from torch import Tensor
 
 from rietrans.kernels.checks import as_real
@@ -35,6 +38,10 @@ class PowerEuclidean(Pullback):
         super().__init__(n, theta, alpha, beta)
         self._chart, self._inverse = Power(theta), Power(1 / theta)
         self.radius = 1 / (abs(theta) * self._metric.largest_eigenvalue())
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        """For a small θ, the condition limit comes before the domain's edge."""
+        return -self.radius * math.expm1(-self._metric.dtype_radius(dtype) / self.radius)
 
     def caveat(self, x: Tensor) -> str | None:
         return scale_caveat(x)

@@ -36,6 +36,8 @@ class Sphere(FastSphere):
             return  # torch.export makes such subclasses, and the centroid must not change
         if cls.arithmetic is Sphere.arithmetic:
             cls.arithmetic = rietrans.Manifold.arithmetic
+        if cls.fade_step is Sphere.fade_step:
+            cls.fade_step = rietrans.Manifold.fade_step  # type: ignore[method-assign]
         if cls.respond is Sphere.respond:
             cls.respond = _generic_respond  # type: ignore[method-assign, assignment]
             if cls.response is Sphere.response:

@@ -1,12 +1,12 @@
 """What makes the sphere fast: closed forms for its response and its steps, in plain PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from rietrans.extend import Arithmetic, Operator, StagedManifold, gather_fields
+from rietrans.extend import Arithmetic, Operator, StagedManifold, fading, gather_fields
 from rietrans_sphere._plain import PlainSphere, dot, valid
 
 
@@ -72,6 +72,21 @@ class FastSphere(PlainSphere, StagedManifold):
     def respond(
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
+        return self._respond(stage, fields, weight, bias, STRETCH)
+
+    def respond_faded(
+        self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        return self._respond(stage, fields, weight, bias, lambda e: STRETCH(e) * fading(e / 2))
+
+    def _respond(
+        self,
+        stage: tuple[Tensor, ...],
+        fields: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
+        factor: Callable[[Tensor], Tensor],
+    ) -> Tensor:
         x = gather_fields(stage[0], fields, weight.shape[1]).permute(1, 2, 0)
         z, gamma = weight.double().transpose(0, 1), bias.double().T.unsqueeze(-1)
         length = torch.linalg.vector_norm(z, dim=-1, keepdim=True)
@@ -84,7 +99,7 @@ class FastSphere(PlainSphere, StagedManifold):
 
         def part(p: Tensor, a: Tensor, x: Tensor) -> Tensor:
             e = torch.baddbmm(x.new_full((), scale + low), p, x, alpha=scale).to(weight.dtype)
-            return ((a @ x).to(weight.dtype) * STRETCH(e)).sum(0)
+            return ((a @ x).to(weight.dtype) * factor(e)).sum(0)
 
         if torch.compiler.is_compiling():
             return part(p, a, x).T

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import rietrans
+from rietrans.extend import fading
 
 
 def dot(v: Tensor, w: Tensor) -> Tensor:
@@ -75,3 +76,8 @@ class PlainSphere(rietrans.Manifold):
         size = x.detach().abs().amax(-1, keepdim=True)
         x = torch.where(size == 0, 1, x / torch.where(size == 0, 1, size))  # zero has no nearest
         return x / dot(x, x).sqrt()
+
+    def fade_step(self, c: Tensor) -> Tensor:
+        """Optional: without it, the layers' outputs would jump at an antipode."""
+        share = (dot(c, c) / self.radius**2).clamp_min(0.25).sqrt()
+        return c * fading((share * (math.pi / 2)).cos() ** 2)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rietrans.kernels.processes import first_row, sum_over_processes
+from rietrans.kernels.processes import all_rows, sum_over_processes
 
 
 class Average:
@@ -57,20 +57,22 @@ class Average:
         sums = weighted.new_zeros(self._count, *weighted.shape[1:])
         return sums.index_add(0, self._segments, weighted)
 
-    def _start(self, x: Tensor, origin: Callable[[], Tensor]) -> Tensor:
-        """A point of each group to search from: its heaviest, or the origin if it has none."""
-        if self._processes is not None:
-            return first_row(x, self._processes)
-        weights = _with_axes(self._weights, x.ndim)
+    def _best(self, x: Tensor, merits: Tensor, origin: Callable[[], Tensor]) -> Tensor:
+        """The point of each group with the highest merit, or the origin if it has none."""
+        merits = _with_axes(merits, x.ndim)
+        merits = merits.expand(len(x), *merits.shape[1:])
+        if self._processes is not None:  # the origin stands in where a process has no point
+            merits = torch.cat([merits, merits.new_full((1, *merits.shape[1:]), -1)])
+            x = torch.cat([x, origin().expand(1, *x.shape[1:])])
+            own = merits.argmax(0, keepdim=True)
+            x, merits = (all_rows(t.take_along_dim(own, 0), self._processes) for t in (x, merits))
         if self._segments is None:
-            return x.take_along_dim(weights.argmax(0, keepdim=True), 0)[0]
-        heaviest_first, rows = weights.expand(len(x), *weights.shape[1:]).argsort(0, True), len(x)
-        places = _with_axes(torch.arange(rows, device=x.device), x.ndim).expand_as(heaviest_first)
+            return x.take_along_dim(merits.argmax(0, keepdim=True), 0)[0]
+        best_first, rows = merits.argsort(0, True), len(x)
+        places = _with_axes(torch.arange(rows, device=x.device), x.ndim).expand_as(best_first)
         first = places.new_full((self._count, *places.shape[1:]), rows)
-        first.scatter_reduce_(0, self._segments[heaviest_first], places, "amin")
-        candidates = torch.cat(
-            [x.take_along_dim(heaviest_first, 0), origin().expand(1, *x.shape[1:])]
-        )
+        first.scatter_reduce_(0, self._segments[best_first], places, "amin")
+        candidates = torch.cat([x.take_along_dim(best_first, 0), origin().expand(1, *x.shape[1:])])
         return candidates.take_along_dim(first, 0)
 
 

@@ -1,5 +1,7 @@
 """Euclidean space."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -33,6 +35,9 @@ class Euclidean(FlatManifold):
 
     def log0(self, x: Tensor) -> Tensor:
         return x
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        return math.inf
 
     def push(self, p: Tensor, v: Tensor) -> Tensor:
         return v.expand(torch.broadcast_shapes(p.shape, v.shape)).clone()

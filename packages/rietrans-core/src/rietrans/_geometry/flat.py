@@ -62,6 +62,7 @@ class FlatManifold(Manifold):
         tensor([3.])
     """
 
+    has_edge = True
     arithmetic = _FlatArithmetic
 
     @abc.abstractmethod

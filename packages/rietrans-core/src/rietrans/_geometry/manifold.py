@@ -52,6 +52,10 @@ class Manifold(torch.nn.Module, abc.ABC):
     """The shape in which one point or tangent vector is stored."""
     radius: float = math.inf
     """`log0` undoes `exp0` for coordinates shorter than this."""
+    radius_share: float = 0.95
+    """The share of the `radius` within which the layers put their outputs."""
+    has_edge: bool = False
+    """Whether the `radius` is where the manifold ends. If not, it closes up there."""
     unit: float = 1.0
     """The scale of `random` points and of the conformance kit's; lower it for high curvature."""
     operators: ClassVar[tuple[Operator[Any], ...]] = ()
@@ -68,6 +72,10 @@ class Manifold(torch.nn.Module, abc.ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         guard_methods(cls)
+        # An inherited way of fading would pass over a response of the class's own.
+        own, fades = vars(cls).keys(), cls.fade_step is not Manifold.fade_step
+        if fades and own & {"response", "respond"} and not own & {"fade_step", "respond_faded"}:
+            cls.fade_step = Manifold.fade_step  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -201,6 +209,17 @@ class Manifold(torch.nn.Module, abc.ABC):
         x = self._nan_if_invalid(x).unsqueeze(-len(self.point_shape) - 2)
         return self.inner(base, self.log(base, x), carried).sum(-1)
 
+    def fade_step(self, c: Tensor) -> Tensor:
+        """The step `c`, shrinking to zero as its end nears the cut locus, where `log` jumps.
+
+        If a geometry writes this, the layers respond to these steps, and so are continuous.
+        """
+        return c
+
+    def dtype_radius(self, dtype: torch.dtype) -> float | Tensor | None:
+        """The length up to which `dtype` holds the point `exp0(c)`; None if it is not known."""
+        return None
+
     def carry_weight(self, p: Tensor, v: Tensor) -> Tensor:
         """How `response` carries a weight from the origin to `p`: by parallel transport."""
         return self.transport(self._origin_like(p), p, v)
@@ -254,6 +273,14 @@ class Manifold(torch.nn.Module, abc.ABC):
         check_stamps(self, state_dict, prefix)
         state_dict.setdefault(f"{prefix}_extra_state", self.get_extra_state())
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+    @property
+    def _closed(self) -> bool:
+        return self.radius < math.inf and not self.has_edge
+
+    @property
+    def _fades(self) -> bool:
+        return self._closed and type(self).fade_step is not Manifold.fade_step
 
     def _origin_like(self, like: Tensor) -> Tensor:
         return self.origin(dtype=like.dtype, device=like.device)

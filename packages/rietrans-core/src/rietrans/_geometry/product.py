@@ -129,6 +129,7 @@ class Product(StagedManifold):
         self.dim = sum(factor.dim for factor in built)
         self.point_shape = (sum(map(math.prod, self._shapes)),)
         self.radius, self.unit = min(f.radius for f in built), min(f.unit for f in built)
+        self.has_edge = not any(factor._closed for factor in built)
         self._sizes = tuple(built)
         identify(self)
 
@@ -214,6 +215,15 @@ class Product(StagedManifold):
     def caveat(self, x: Tensor) -> str | None:
         return next(filter(None, self._each("caveat", x)), None)
 
+    def fade_step(self, c: Tensor) -> Tensor:
+        return _cat(
+            [m.fade_step(own) for m, own in zip(self.factors, self._coords(c), strict=True)]
+        )
+
+    @property
+    def _fades(self) -> bool:
+        return any(factor._fades for factor in self.factors)
+
     def stage(self, x: Tensor) -> Stage:
         return tuple(
             stage_for(*pair, False) for pair in zip(self.factors, self.split(x), strict=True)
@@ -225,11 +235,24 @@ class Product(StagedManifold):
         )
 
     def respond(self, stage: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor) -> Tensor:
+        return self._respond(stage, fields, weight, bias, False)
+
+    def respond_faded(
+        self, stage: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        return self._respond(stage, fields, weight, bias, True)
+
+    def _respond(
+        self, stage: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor, fade: bool
+    ) -> Tensor:
         # Each factor goes its share of the way along the weight.
         rate = bias * length_and_inverse(weight)[1]
         parts = zip(self.factors, stage, self._coords(weight), strict=True)
         return torch.stack(
-            [respond_for(m, own, fields, z, rate * length_and_inverse(z)[0]) for m, own, z in parts]
+            [
+                respond_for(m, own, fields, z, rate * length_and_inverse(z)[0], fade)
+                for m, own, z in parts
+            ]
         ).sum(0)
 
     @property

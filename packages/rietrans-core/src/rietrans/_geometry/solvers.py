@@ -1,6 +1,5 @@
 """The two iterations behind the Fréchet mean. Each sample stops on its own."""
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any, cast
@@ -34,12 +33,18 @@ def local_pull(a: Any, p: Tensor, x: Tensor, average: Average) -> tuple[Tensor, 
 def descend(a: Any, x: Tensor, average: Average) -> Tensor:
     """The point that minimises the average of dist², by gradient descent in the `Arithmetic` a."""
 
-    def from_a_point() -> tuple[Tensor, Tensor]:
-        """On a closed manifold the origin or a centroid can lead to a false minimum."""
-        start = average._start(x, lambda: a.exp0(x.new_zeros(a.manifold.dim, dtype=a.dtype)))
-        return _descend_from(start, a, x, average)
+    def origin() -> Any:
+        return a.exp0(x.new_zeros(a.manifold.dim, dtype=a.dtype))
 
-    if a.manifold.radius < math.inf or not a._replaces("embed"):
+    def from_a_point() -> tuple[Tensor, Tensor]:
+        merits = average._weights
+        if a.manifold._closed:  # the start decides among local means, so the order must not
+            steps = a.offset(average.spread(a._centroid(x, average)), x)
+            merits = (merits > 0) / (a.manifold.unit + _dot(steps, steps).squeeze(-1).sqrt())
+        return _descend_from(average._best(x, merits, origin), a, x, average)
+
+    # The average of the coordinates is no start: it lies opposite points around the cut locus.
+    if not a._replaces("embed"):
         mean, failed = from_a_point()
     else:
         mean, failed = _descend_from(a._centroid(x, average), a, x, average)

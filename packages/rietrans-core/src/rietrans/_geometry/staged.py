@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.flat import FlatManifold
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import traced, transformed
 from rietrans.kernels.fields import gather_fields
+from rietrans.kernels.numerics import base_coords
 from rietrans.kernels.vectors import flat_offset
 
 Stage = tuple[Any, ...]
@@ -62,6 +64,12 @@ class StagedManifold(Manifold):
         `gather_fields` arranges them so. No column of `fields` names a point twice.
         """
 
+    def respond_faded(
+        self, stage: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        """`respond`, with the step from each P to each point put through `fade_step`."""
+        raise NotImplementedError(f"{self} has stages and a fade_step, so it needs respond_faded")
+
     def response(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         batch = x.shape[: x.ndim - len(self.point_shape) - 1]
         stage = self.stage(x.flatten(0, len(batch)))
@@ -90,22 +98,35 @@ def stage_for(m: Manifold, rows: Tensor, coords: bool) -> Stage:
     return (m.exp0(rows) if coords else rows,)
 
 
+def faded_response(m: Manifold, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Σ over channels of ⟨fade_step(the step from P to x), z⟩, in the shapes of `response`."""
+    x = m._nan_if_invalid(x).unsqueeze(-len(m.point_shape) - 2)
+    steps = Arithmetic(m, x.dtype).offset(m.exp0(base_coords(weight, bias)), x)
+    return (m.fade_step(steps) * weight).sum((-2, -1))
+
+
 def respond_for(
-    m: Manifold, staged: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor
+    m: Manifold,
+    staged: Stage,
+    fields: Tensor | None,
+    weight: Tensor,
+    bias: Tensor,
+    fade: bool = False,
 ) -> Tensor:
     """The responses [N, K] to what `stage_for` gave; `StagedManifold.respond` has the shapes."""
-    if _is_staged(m) and m.operators:  # kernels bound their own memory
-        return m.respond(staged, fields, weight, bias)
-    channels = weight.shape[1]
+    channels, fade = weight.shape[1], fade and m._fades
     if is_affine(m):
         c = gather_fields(staged[0], fields, channels).flatten(1)
         return torch.nn.functional.linear(c, weight.flatten(1), flat_offset(weight, bias))
 
     def part(fields: Tensor | None) -> Tensor:
         if _is_staged(m):
-            return m.respond(staged, fields, weight, bias)
-        return m.response(gather_fields(staged[0], fields, channels), weight, bias)
+            return (m.respond_faded if fade else m.respond)(staged, fields, weight, bias)
+        x = gather_fields(staged[0], fields, channels)
+        return faded_response(m, x, weight, bias) if fade else m.response(x, weight, bias)
 
+    if _is_staged(m) and m.operators:  # kernels bound their own memory
+        return part(fields)
     # A product's stages are nested, and each factor bounds its own memory.
     if not isinstance(staged[0], Tensor) or traced() or transformed():
         return part(fields)

@@ -21,10 +21,19 @@ def _short_name(cls: type) -> str:
     return _short_names(cls)[0]
 
 
-def stamp(manifold: Any) -> Tensor:
-    """The name, sizes and options as character codes, since a checkpoint holds only tensors."""
-    text = json.dumps(describe(manifold, _short_name))
+def to_codes(data: Any, least: int = 0) -> Tensor:
+    """Plain data as at least so many character codes, since a checkpoint holds only tensors."""
+    text = json.dumps(data).ljust(least)
     return torch.tensor(list(text.encode()), dtype=torch.int32, device="cpu")
+
+
+def from_codes(codes: Tensor) -> Any:
+    return json.loads(bytes(map(round, codes.tolist())))
+
+
+def stamp(manifold: Any) -> Tensor:
+    """The name, sizes and options."""
+    return to_codes(describe(manifold, _short_name))
 
 
 def _fits(saved: Any, value: Any) -> bool:
@@ -56,8 +65,7 @@ def check_stamps(module: torch.nn.Module, state: Mapping[str, Any], prefix: str)
     """Raise if the checkpoint was made with another geometry anywhere within `module`."""
     key = f"{prefix}_extra_state"
     if hasattr(module, "_description") and key in state:
-        codes = state[key], module.get_extra_state()
-        saved, own = (json.loads(bytes(map(round, t.tolist()))) for t in codes)
+        saved, own = from_codes(state[key]), from_codes(module.get_extra_state())
         if saved != own and not _fits(saved, module):
             raise RuntimeError(
                 f"the checkpoint was made with the geometry {_spoken(saved)}, but "

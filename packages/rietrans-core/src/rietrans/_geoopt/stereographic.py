@@ -9,7 +9,14 @@ from torch import Tensor
 
 from rietrans._geometry.manifold import Manifold
 from rietrans.kernels.checks import SLACK, check_finite, raise_where
-from rietrans.kernels.numerics import at_least, saturate, shorten_huge, straight_through, to_widest
+from rietrans.kernels.numerics import (
+    at_least,
+    fading,
+    saturate,
+    shorten_huge,
+    straight_through,
+    to_widest,
+)
 
 
 def _dot(v: Tensor, w: Tensor) -> Tensor:
@@ -112,6 +119,16 @@ class Stereographic(Manifold):
         start, end = self._margin(a), self._margin(b)
         below = (start * end - k * _dot(a - b, a - b)).clamp_min(torch.finfo(a.dtype).eps ** 2)
         return (end / start * (v + 2 * (turn(once) + cos * once) / below)).to(p.dtype)
+
+    def fade_step(self, c: Tensor) -> Tensor:
+        share = at_least(_dot(c, c) * self.curvature / math.pi**2, 0.5).sqrt()
+        return c * fading((share * (math.pi / 2)).cos() ** 2)
+
+    def dtype_radius(self, dtype: torch.dtype) -> float | Tensor:
+        k, far = self.curvature, -0.9 * math.log(8 * torch.finfo(dtype).eps)
+        if isinstance(k, Tensor):
+            return far * at_least(-k, 1e-12).rsqrt()
+        return far / math.sqrt(-k) if k < 0 else math.inf
 
     def project(self, x: Tensor) -> Tensor:
         return self._held(shorten_huge(to_widest(x)), x.dtype)

@@ -1,5 +1,6 @@
 """Small building blocks that keep values and gradients finite."""
 
+import math
 import warnings
 from typing import cast
 
@@ -78,6 +79,21 @@ def length_and_inverse(weight: Tensor) -> tuple[Tensor, Tensor]:
 def base_coords(weight: Tensor, bias: Tensor) -> Tensor:
     """The coordinates γu of each response's base point, with u = 0 for a zero weight."""
     return weight * (bias * length_and_inverse(weight)[1]).unsqueeze(-1)
+
+
+def fading(square: Tensor) -> Tensor:
+    """The factor that fades a step: 1 for three quarters of the way to the cut locus, and 0 there.
+
+    It is 1 − (1 − t)³ for t = `square` / cos²(3π/8) below 1, so it has two derivatives.
+
+    Args:
+        square: cos²(sπ/2), for a step that goes the share s of the way.
+
+    Examples:
+        >>> rietrans.extend.fading(torch.tensor([1.0, 0.15, 0.0]))
+        tensor([1., 1., 0.])
+    """
+    return 1 - torch.rsub(square, 1, alpha=math.cos(3 * math.pi / 8) ** -2).relu() ** 3
 
 
 def at_least(x: Tensor, bound: float | Tensor) -> Tensor:

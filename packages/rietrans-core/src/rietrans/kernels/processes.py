@@ -32,10 +32,8 @@ def sum_over_processes(x: Tensor, group: str | None) -> Tensor:
     return x if group is None else _ALL_REDUCE(x, group)
 
 
-def first_row(rows: Tensor, group: str) -> Tensor:
-    """The first row of the first process that has any."""
-    place, size = distributed.get_rank(_resolve(group)), distributed.get_world_size(_resolve(group))
-    counts = sum_over_processes(
-        rows.new_tensor([len(rows) * (rank == place) for rank in range(size)]), group
-    )
-    return sum_over_processes(rows[: int(counts.nonzero()[0] == place)].sum(0), group)
+def all_rows(row: Tensor, group: str) -> Tensor:
+    """Each process's row [1, ...], as [processes, ...]."""
+    rows = row.new_zeros(distributed.get_world_size(_resolve(group)), *row.shape[1:])
+    rows[distributed.get_rank(_resolve(group))] = row[0]
+    return sum_over_processes(rows, group)

@@ -10,7 +10,8 @@ from rietrans._geometry.average import Average
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import traced
 from rietrans.kernels.processes import sum_over_processes
-from rietrans.nn._layer import Device, MaxNorm
+from rietrans.nn._layer import Device
+from rietrans.nn._limits import MaxNorm
 from rietrans.nn._normalising import Normalising
 
 
@@ -26,7 +27,8 @@ class BatchNorm(Normalising):
         num_channels: C. Without it, all points share one mean.
         eps: As for `torch.nn.BatchNorm1d`, and so are `momentum`, `affine` and
             `track_running_stats`.
-        max_norm: Shortens the scaled steps and the bias, as `Linear` does its output.
+        max_norm: Shortens the scaled steps and the bias, as `Linear` does its output. With
+            `"auto"`, their sum can't wrap around a closed manifold either.
         sync: True shares the statistics in training across all processes of `torch.distributed`,
             and a process group across that group.
         device: As in torch.

@@ -14,8 +14,9 @@ from rietrans._torch.internals import traced
 from rietrans._torch.precision import allows_tf32, full_precision
 from rietrans.kernels.checks import as_count
 from rietrans.kernels.vectors import flat_offset
-from rietrans.nn._layer import Device, MaxNorm, as_manifold
-from rietrans.nn._linear import ResponseLayer
+from rietrans.nn._layer import Device, as_manifold
+from rietrans.nn._limits import MaxNorm
+from rietrans.nn._linear import Fade, ResponseLayer
 from rietrans.nn._points import Points
 from rietrans.nn._window import Sizes, Window
 
@@ -41,10 +42,11 @@ class Convolution(ResponseLayer):
         bias: bool = True,
         padding_mode: str = "origin",
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(source, as_manifold("target", target), max_norm)
+        super().__init__(source, as_manifold("target", target), max_norm, fade)
         self.in_channels = as_count("in_channels", in_channels)
         self.out_channels = as_count("out_channels", out_channels)
         self.groups = as_count("groups", groups)
@@ -80,7 +82,7 @@ class _Conv(Convolution):
         x = self.take_points(x, self.source)
         (weight, bias), alone = self._weights(x), len(x._batch) == 1 + self._axes
         affine = bias is None or is_affine(self.source)
-        given = x.coords() if affine else x._tensor
+        given = self._steps(x) if affine else x._tensor
         given = given.unsqueeze(0) if alone else given
         with full_precision(given):
             if bias is None or affine:
@@ -128,7 +130,7 @@ class _Conv(Convolution):
         weights = weight.flatten(1, -2).chunk(self.groups)
         biases = bias.flatten(1).chunk(self.groups)
         parts = [
-            respond_for(self.source, rows, group.flatten(0, -2), z, gamma)
+            respond_for(self.source, rows, group.flatten(0, -2), z, gamma, self.fade)
             for group, z, gamma in zip(fields.chunk(self.groups, -1), weights, biases, strict=True)
         ]
         out = parts[0] if self.groups == 1 else torch.cat(parts, -1)
@@ -170,8 +172,7 @@ class Conv2d(_Conv):
         bias: Whether to learn γ. Without it the layer is linear in the tangent space at the origin.
         padding_mode: `"origin"` where torch has `"zeros"`, or `"reflect"`, `"replicate"` or
             `"circular"`.
-        max_norm: Shortens each output's coordinates smoothly, to less than this. `"auto"` is 0.95
-            of the target's `radius`, which is no limit on most geometries; None is no limit.
+        max_norm: As for `Linear`, and so is `fade`.
         device: As in torch.
         dtype: float32 or float64.
 

@@ -10,7 +10,9 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._geometry.staged import is_affine, respond_for, stage_for
 from rietrans._torch.precision import full_precision
 from rietrans.nn._conv import Convolution
-from rietrans.nn._layer import Device, MaxNorm
+from rietrans.nn._layer import Device
+from rietrans.nn._limits import MaxNorm
+from rietrans.nn._linear import Fade
 from rietrans.nn._points import Points
 from rietrans.nn._window import Sizes, per_axis
 
@@ -31,6 +33,7 @@ class _ConvTranspose(Convolution):
         dilation: Sizes = 1,
         bias: bool = True,
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -38,7 +41,14 @@ class _ConvTranspose(Convolution):
             raise ValueError(f"a transposed convolution's padding is in numbers, got {padding!r}")
         sizes = in_channels, out_channels, kernel_size, stride, padding, dilation, groups
         super().__init__(
-            source, target, *sizes, bias=bias, max_norm=max_norm, device=device, dtype=dtype
+            source,
+            target,
+            *sizes,
+            bias=bias,
+            max_norm=max_norm,
+            fade=fade,
+            device=device,
+            dtype=dtype,
         )
         self.output_padding = per_axis("output_padding", output_padding, self._axes, 0)
         if not self._can_add(self.output_padding):
@@ -98,7 +108,7 @@ class _ConvTranspose(Convolution):
         """[B, places · taps, K]: each tap is a `Linear` on the channels of one place."""
         (weight, bias), m = self._weights(x), self.source
         linear = bias is None or is_affine(m)
-        given = x.coords() if linear else x._tensor
+        given = self._steps(x) if linear else x._tensor
         given = (given.unsqueeze(0) if alone else given).flatten(2, 1 + self._axes).movedim(1, 2)
         taps, outputs = math.prod(self.kernel_size), weight.shape[0] // self.groups
         weights = weight.flatten(2, -2).chunk(self.groups)
@@ -110,7 +120,8 @@ class _ConvTranspose(Convolution):
                 out = torch.nn.functional.linear(group.flatten(2), z.flatten(1))
             else:
                 stage = stage_for(m, rows, linear or x._has_coords())
-                out = respond_for(m, stage, None, z, gamma.movedim(2, 0).flatten(0, 1))
+                gammas = gamma.movedim(2, 0).flatten(0, 1)
+                out = respond_for(m, stage, None, z, gammas, self.fade)
             parts.append(out.reshape(given.shape[0], given.shape[1] * taps, outputs))
         return parts[0] if self.groups == 1 else torch.cat(parts, -1)
 
@@ -175,7 +186,7 @@ class ConvTranspose2d(_ConvTranspose):
         kernel_size: As in torch, and so are `stride`, `padding`, `output_padding`, `groups`,
             `dilation`, and the call's `output_size`, which holds the spatial sizes.
         bias: Whether to learn γ. Without it the layer is linear in the tangent space at the origin.
-        max_norm: As for `Conv2d`.
+        max_norm: As for `Linear`, and so is `fade`.
         device: As in torch.
         dtype: float32 or float64.
 

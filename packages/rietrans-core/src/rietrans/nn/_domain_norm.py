@@ -12,7 +12,8 @@ from rietrans._torch.precision import full_precision
 from rietrans._torch.transforms import may_branch
 from rietrans.kernels.checks import as_count
 from rietrans.nn._indices import as_indices
-from rietrans.nn._layer import Device, MaxNorm
+from rietrans.nn._layer import Device
+from rietrans.nn._limits import MaxNorm
 from rietrans.nn._normalising import Normalising
 from rietrans.nn._points import Points
 

@@ -2,34 +2,53 @@
 
 import math
 import warnings
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from rietrans._geometry.manifold import Manifold
+from rietrans._geometry.product import Product
 from rietrans._torch.modes import modes
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_count, as_floating
+from rietrans.kernels.numerics import shorten_huge
 from rietrans.kernels.vectors import soft_clip_norm
 from rietrans.nn._indices import as_indices
 from rietrans.nn._layer import (
     Device,
-    MaxNorm,
     OnManifold,
     new_parameter,
-    resolve_max_norm,
     spread_of,
+)
+from rietrans.nn._limits import (
+    Limit,
+    Limited,
+    MaxNorm,
+    closed_limit,
+    default_limit,
+    is_auto,
+    points_within,
+    shortened,
 )
 from rietrans.nn._points import Points, as_tensor
 
 
-class Exp0(OnManifold):
+class _Default(str):
+    """Not an "auto" that was given, which meant a limit also in checkpoints without a record."""
+
+
+_DEFAULT = cast(MaxNorm, _Default("auto"))
+
+
+class Exp0(Limited, OnManifold):
     """`manifold.exp0` as a layer, which brings features onto a manifold.
 
     Args:
         manifold: Where the points are to lie.
-        max_norm: Shortens the features smoothly, to less than this, as `Linear` does. Those of a
-            backbone are often so long that `exp0` saturates, of which `validate()` warns.
+        max_norm: Shortens the features smoothly, to less than this, as `Linear` does. `"auto"` is
+            the limit of `Linear`, or the manifold's `dtype_radius` if that is less, so that the
+            point is never lost. None is no limit.
 
     Shape:
         [..., dim] to [..., *point].
@@ -41,11 +60,15 @@ class Exp0(OnManifold):
     """
 
     _takes_sparse = True
-    _max_norm: float | None = None  # a subclass may have a `max_norm` of its own
+    _fits_dtype: bool
 
-    def __init__(self, manifold: Manifold, max_norm: MaxNorm = None) -> None:
+    def __init__(self, manifold: Manifold, max_norm: MaxNorm = _DEFAULT) -> None:
         super().__init__(manifold)
-        self._max_norm = resolve_max_norm(max_norm, manifold)
+        if max_norm is _DEFAULT:
+            self._set_max_norm(max_norm, default_limit(manifold))
+        else:
+            self._limit_output(max_norm, manifold)
+        self._set_limit("_fits_dtype", "auto" if is_auto(max_norm) else False, True, False)
 
     def _ends(self) -> tuple[None, Manifold]:
         return None, self.manifold
@@ -53,27 +76,41 @@ class Exp0(OnManifold):
     def forward_points(self, c: Tensor | Points) -> Points:
         c = self._checked(as_tensor(c), self.manifold, True)
         with full_precision(c):
-            c = soft_clip_norm(c, self._max_norm)
+            c = (_fitted if self._fits_dtype else shortened)(self.manifold, c, self.max_norm)
         if modes.validating:
             self._warn_of_saturation(c)
-        return Points.from_coords(self.manifold, c, self._max_norm or math.inf)
+        return points_within(self.manifold, c, self.max_norm)
 
     @torch.no_grad()
     def _warn_of_saturation(self, c: Tensor) -> None:
         m = self.manifold
         length, error = (t.double().norm(dim=-1) for t in (c, m.log0(m.exp0(c)) - c))
         if (lost := error > 0.01 * length.clamp_min(m.unit)).any():
-            limit = min(0.95 * m.radius, 3 * m.unit, length[lost].min().item() / 2)
             warnings.warn(
                 f"{self}: exp0 saturates or wraps around for {int(lost.sum())} of {lost.numel()} "
-                f"inputs, whose lengths reach {length.max():.3g}; scale the features, or pass "
-                f"max_norm={limit:.2g}",
+                f"inputs, whose lengths reach {length.max():.3g}; scale the features, or leave "
+                "max_norm at its default",
                 stacklevel=2,
             )
 
     def extra_repr(self) -> str:
-        limit = "" if self._max_norm is None else f", max_norm={self._max_norm:.4g}"
-        return f"{self.manifold}{limit}"
+        return ", ".join([str(self.manifold), *self._shown_limit()])
+
+
+def _fitted(m: Manifold, c: Tensor, limit: Limit) -> Tensor:
+    """Coordinates within the limit, whose point their dtype holds."""
+    if isinstance(m, Product) and not isinstance(limit, float):
+        parts = m.factors, m._coords(c), limit or [None] * len(m.factors)
+        return torch.cat([_fitted(*part) for part in zip(*parts, strict=True)], -1)
+    assert not isinstance(limit, list)
+    radius = m.dtype_radius(c.dtype)
+    if radius is None:  # it then gets what a stored point would keep
+        return soft_clip_norm(c, limit) if limit else m.log0(m.exp0(c))
+    if isinstance(radius, Tensor):
+        radius = radius.to(c.dtype)
+        return soft_clip_norm(soft_clip_norm(shorten_huge(c) / radius, 1.0) * radius, limit)
+    radius = min(radius, limit or math.inf)
+    return soft_clip_norm(c, radius if radius < math.inf else None)
 
 
 class Log0(OnManifold):
@@ -100,13 +137,15 @@ class Log0(OnManifold):
         return self.take_points(x, self.manifold).coords()
 
 
-class Embedding(OnManifold):
+class Embedding(Limited, OnManifold):
     """A table of learned points.
 
     Args:
         num: The number of points.
         manifold: Where the points lie.
         sparse: Gives the weight a sparse gradient, as in `torch.nn.Embedding`.
+        max_norm: Shortens the coordinates smoothly, to less than this; the table is not changed.
+            `"auto"` is the limit of `Linear` on a closed manifold, and no limit elsewhere.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -128,11 +167,13 @@ class Embedding(OnManifold):
         manifold: Manifold,
         *,
         sparse: bool = False,
+        max_norm: MaxNorm = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(manifold)
         self.num, self.sparse = as_count("num", num), sparse
+        self._set_max_norm(max_norm, closed_limit(manifold))
         self.weight = new_parameter(self, (self.num, manifold.dim), device, dtype)
         self.reset_parameters()
 
@@ -147,7 +188,8 @@ class Embedding(OnManifold):
     def forward_points(self, index: Tensor) -> Points:
         index = as_indices(index, self.num, "Embedding: the input", "point", self.weight)
         c = torch.nn.functional.embedding(index, self.weight, sparse=self.sparse)
-        return Points.from_coords(self.manifold, as_floating("Embedding", "the weight", c))
+        c = shortened(self.manifold, as_floating("Embedding", "the weight", c), self.max_norm)
+        return points_within(self.manifold, c, self.max_norm)
 
     def extra_repr(self) -> str:
         return f"{self.num}, {self.manifold}" + ", sparse=True" * self.sparse

@@ -6,8 +6,9 @@ from torch import Tensor
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.precision import full_precision
 from rietrans.nn._indices import as_edges
-from rietrans.nn._layer import Device, MaxNorm, as_manifold, expect_points_axis
-from rietrans.nn._linear import Dense
+from rietrans.nn._layer import Device, as_manifold, expect_points_axis
+from rietrans.nn._limits import MaxNorm
+from rietrans.nn._linear import Dense, Fade
 from rietrans.nn._points import Points
 
 
@@ -25,8 +26,7 @@ class GraphConv(Dense):
             `GCNConv`, it does so also without `normalize`.
         normalize: Divide each edge's weight by √(dᵢ dⱼ), where d sums the weights into a node.
             Weights may be negative, and a negative sum counts by its size.
-        max_norm: Shortens each output's coordinates smoothly, to less than this. `"auto"` is 0.95
-            of the target's `radius`, which is no limit on most geometries; None is no limit.
+        max_norm: As for `Linear`, and so is `fade`.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -58,10 +58,11 @@ class GraphConv(Dense):
         add_self_loops: bool = True,
         normalize: bool = True,
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(source, as_manifold("target", target), max_norm)
+        super().__init__(source, as_manifold("target", target), max_norm, fade)
         self.add_self_loops, self.normalize = add_self_loops, normalize
         self._create_parameters((target.dim, 1), bias, device, dtype)
 

@@ -9,6 +9,7 @@ from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.manifold import Manifold
 from rietrans.kernels.checks import as_probability
 from rietrans.nn._layer import Device, OneLineLayer, as_manifold, new_parameter
+from rietrans.nn._limits import points_within
 from rietrans.nn._linear import Linear
 from rietrans.nn._points import Points, hand_to
 
@@ -70,9 +71,8 @@ class Attention(OneLineLayer):
         if a._replaces("unembed"):
             heads = Points.from_held(a, a.unembed(averages))
         else:
-            dropped = self.training and self.dropout > 0
-            bound = math.inf if dropped else self.v_proj.max_norm or math.inf
-            heads = Points.from_coords(self.head_manifold, averages, bound)
+            limit = None if self.training and self.dropout > 0 else self.v_proj.max_norm
+            heads = points_within(self.head_manifold, averages, limit)
         out: Points | Tensor = heads.through(self.out_proj)
         return out
 

@@ -1,9 +1,8 @@
 """What all layers share: taking points in, and giving points out."""
 
 import functools
-import math
 import warnings
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +16,6 @@ from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import (
     DegeneratePointError,
     as_floating,
-    as_real,
     expect_dense,
     expect_device,
     expect_shape,
@@ -26,7 +24,6 @@ from rietrans.kernels.checks import (
 from rietrans.kernels.numerics import length_of
 from rietrans.nn._points import AskingForPoints, Points, as_tensor, takes_points
 
-MaxNorm = float | Literal["auto"] | None
 Device = torch.device | str | None
 
 
@@ -157,14 +154,6 @@ def as_manifold(name: str, value: object) -> Manifold:
             f"{name} must be a Manifold, such as rietrans.manifold('poincare', 16); got {value!r}"
         )
     return value
-
-
-def resolve_max_norm(max_norm: MaxNorm, target: Manifold | None) -> float | None:
-    if isinstance(max_norm, str) and max_norm == "auto":
-        return 0.95 * target.radius if target is not None and target.radius < math.inf else None
-    if max_norm is not None and as_real("max_norm", max_norm) <= 0:
-        raise ValueError(f"max_norm must be positive, 'auto' or None, got {max_norm!r}")
-    return None if max_norm is None else float(max_norm)
 
 
 def spread_of(m: Manifold) -> float:

@@ -9,27 +9,24 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import transformed
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_real
-from rietrans.kernels.vectors import soft_clip_norm
 from rietrans.nn._layer import (
     Device,
-    MaxNorm,
     OnManifold,
     in_dtype_of,
     new_parameter,
-    resolve_max_norm,
     spread_of,
 )
+from rietrans.nn._limits import Limited, MaxNorm, points_within, shortened
 from rietrans.nn._points import Points
 
 
-class LayerNorm(OnManifold):
+class LayerNorm(Limited, OnManifold):
     """`torch.nn.LayerNorm` on each point's coordinates.
 
     Args:
         manifold: Where the points lie.
         eps: Is added to the variance of a point's coordinates.
-        max_norm: Shortens each output's coordinates smoothly, to less than this. `"auto"` is 0.95
-            of the manifold's `radius`, which is no limit on most geometries; None is no limit.
+        max_norm: As for `Linear`.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -57,7 +54,8 @@ class LayerNorm(OnManifold):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(manifold)
-        self.eps, self.max_norm = as_real("eps", eps), resolve_max_norm(max_norm, manifold)
+        self.eps = as_real("eps", eps)
+        self._limit_output(max_norm, manifold)
         if eps < 0:
             raise ValueError(f"eps must be ≥ 0, got {eps}")
         self.weight = new_parameter(self, (manifold.dim,), device, dtype)
@@ -79,9 +77,8 @@ class LayerNorm(OnManifold):
                 c = c * (c.square().mean(-1, True) + self.eps).rsqrt() * weight + bias
             else:
                 c = torch.nn.functional.layer_norm(c, weight.shape, weight, bias, self.eps)
-            c = soft_clip_norm(c, self.max_norm)
-        return Points.from_coords(self.manifold, c, self.max_norm or math.inf)
+            c = shortened(self.manifold, c, self.max_norm)
+        return points_within(self.manifold, c, self.max_norm)
 
     def extra_repr(self) -> str:
-        limit = "" if self.max_norm is None else f", max_norm={self.max_norm:.4g}"
-        return f"{self.manifold}, eps={self.eps}{limit}"
+        return ", ".join([f"{self.manifold}, eps={self.eps}", *self._shown_limit()])

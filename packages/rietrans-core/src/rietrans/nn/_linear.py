@@ -1,7 +1,7 @@
 """The fully connected layer, the classifier, and what all layers made of responses share."""
 
 import math
-from typing import cast
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
@@ -10,29 +10,35 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._geometry.staged import is_affine, respond_for, stage_for
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_count, expect_shape
-from rietrans.kernels.vectors import flat_offset, soft_clip_norm
+from rietrans.kernels.vectors import flat_offset
 from rietrans.nn._layer import (
     Device,
-    MaxNorm,
-    OneLineLayer,
     as_manifold,
     in_dtype_of,
     new_parameter,
-    resolve_max_norm,
 )
+from rietrans.nn._limits import Limited, MaxNorm, is_auto, points_within, shortened
 from rietrans.nn._points import Points
 
+Fade = bool | Literal["auto"]
 
-class ResponseLayer(OneLineLayer):
+
+class ResponseLayer(Limited):
     """A layer with one response per output coordinate, or per class if there is no target."""
 
     weight: torch.nn.Parameter
     bias: torch.nn.Parameter | None
+    fade: bool
 
-    def __init__(self, source: Manifold, target: Manifold | None, max_norm: MaxNorm) -> None:
+    def __init__(
+        self, source: Manifold, target: Manifold | None, max_norm: MaxNorm, fade: Fade
+    ) -> None:
         super().__init__()
         self.source, self.target = as_manifold("source", source), target
-        self.max_norm = resolve_max_norm(max_norm, target)
+        self._limit_output(max_norm, source if target is None else target)
+        if not (isinstance(fade, bool) or is_auto(fade)):
+            raise ValueError(f"fade must be True, False or 'auto', got {fade!r}")
+        self._set_limit("fade", fade, source._fades, False)
 
     def _create_parameters(
         self,
@@ -64,16 +70,20 @@ class ResponseLayer(OneLineLayer):
 
     def _output(self, c: Tensor) -> Points:
         """The target's points that have these responses as their coordinates."""
-        target, bound = cast(Manifold, self.target), self.max_norm or math.inf
-        return Points.from_coords(target, soft_clip_norm(c, self.max_norm), bound)
+        target = cast(Manifold, self.target)
+        return points_within(target, shortened(target, c, self.max_norm), self.max_norm)
+
+    def _steps(self, x: Points) -> Tensor:
+        """The steps from the origin, in which the responses are linear if γ = 0."""
+        return self.source.fade_step(x.coords()) if self.fade and self.source._fades else x.coords()
 
     def _weights(self, x: Points) -> tuple[Tensor, Tensor | None]:
         weight, bias = in_dtype_of(self, self.weight, x), self.bias
         return weight, bias if bias is None or bias.dtype == weight.dtype else bias.to(x.dtype)
 
     def _describe(self, *parts: str) -> str:
-        limit = [] if self.max_norm is None else [f"max_norm={self.max_norm:.4g}"]
-        return ", ".join([*parts, f"bias={self.bias is not None}", *limit])
+        exact = ["fade=False"] if self.source._fades and not self.fade else []
+        return ", ".join([*parts, f"bias={self.bias is not None}", *self._shown_limit(), *exact])
 
 
 def _optional_count(name: str, value: int | None) -> int | None:
@@ -94,13 +104,14 @@ class Dense(ResponseLayer):
         (weight, bias), source = self._weights(x), self.source
         with full_precision(x._tensor):
             if bias is None or is_affine(source):
-                c = x.coords() if self.in_channels is None else x.coords().flatten(-2)
+                c = self._steps(x) if self.in_channels is None else self._steps(x).flatten(-2)
                 offset = None if bias is None else flat_offset(weight, bias)
                 return torch.nn.functional.linear(c, weight.flatten(1), offset)
             # Each view is a node of autograd, so those that would change nothing are left out.
             given = x._batch
             rows = x._tensor.flatten(0, len(given) - 1) if given else x._tensor.unsqueeze(0)
-            out = respond_for(source, stage_for(source, rows, x._has_coords()), None, weight, bias)
+            stage = stage_for(source, rows, x._has_coords())
+            out = respond_for(source, stage, None, weight, bias, self.fade)
             batch = given if self.in_channels is None else given[:-1]
             return out if len(batch) == 1 else out.reshape(*batch, weight.shape[0])
 
@@ -118,8 +129,10 @@ class Linear(Dense):
         in_channels: C, if the input has a channel axis. The responses to the channels add.
         out_channels: O, if the output is to have one.
         bias: Whether to learn γ. Without it the layer is linear in the tangent space at the origin.
-        max_norm: Shortens each output's coordinates smoothly, to less than this. `"auto"` is 0.95
-            of the target's `radius`, which is no limit on most geometries; None is no limit.
+        max_norm: Shortens each output's coordinates smoothly, to less than this. `"auto"` is the
+            target's `radius_share` of its `radius`, so no limit on most geometries; None is none.
+        fade: On rotations and the sphere, a response fades to zero over the last quarter of the way
+            to P's cut locus, where it would jump. False gives the exact response.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -147,10 +160,11 @@ class Linear(Dense):
         *,
         bias: bool = True,
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(source, as_manifold("target", target), max_norm)
+        super().__init__(source, as_manifold("target", target), max_norm, fade)
         self.in_channels = _optional_count("in_channels", in_channels)
         self.out_channels = _optional_count("out_channels", out_channels)
         shape = ((self.out_channels or 1) * target.dim, self.in_channels or 1)
@@ -174,6 +188,7 @@ class MLR(Dense):
         num_classes: The number of logits.
         in_channels: C, if the input has a channel axis. The responses to the channels add.
         bias: Whether to learn γ. Without it the layer is linear in the tangent space at the origin.
+        fade: As for `Linear`.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -197,10 +212,11 @@ class MLR(Dense):
         in_channels: int | None = None,
         *,
         bias: bool = True,
+        fade: Fade = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(source, None, None)
+        super().__init__(source, None, None, fade)
         self.num_classes = as_count("num_classes", num_classes)
         self.in_channels = _optional_count("in_channels", in_channels)
         self._create_parameters((self.num_classes, self.in_channels or 1), bias, device, dtype)

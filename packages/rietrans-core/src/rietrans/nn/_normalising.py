@@ -6,22 +6,29 @@ from torch import Tensor
 from rietrans._geometry.arithmetic import Arithmetic, Mean, as_mean
 from rietrans._geometry.manifold import Manifold
 from rietrans.kernels.checks import as_count, as_real
-from rietrans.kernels.vectors import soft_clip_norm
 from rietrans.nn._layer import (
     Device,
-    MaxNorm,
     MovingLayer,
     in_dtype_of,
     new_parameter,
-    resolve_max_norm,
     spread_of,
+)
+from rietrans.nn._limits import (
+    Limit,
+    Limited,
+    MaxNorm,
+    closed_limit,
+    is_auto,
+    shortened,
+    step_within,
 )
 
 
-class Normalising(MovingLayer):
+class Normalising(Limited, MovingLayer):
     """A layer that scales the steps from a mean, and takes them from a learned point."""
 
     _mean: Mean = "frechet"
+    _max_sum: Limit
     weight: torch.nn.Parameter | None
     bias: torch.nn.Parameter | None
     running_mean: Tensor
@@ -46,7 +53,10 @@ class Normalising(MovingLayer):
         self.eps, self.momentum, self.affine = as_real("eps", eps), momentum, affine
         if eps < 0 or not (momentum is None or 0 <= as_real("momentum", momentum) <= 1):
             raise ValueError(f"eps must be ≥ 0 and momentum in [0, 1]; got {eps} and {momentum}")
-        self.max_norm = resolve_max_norm(max_norm, manifold)
+        self._limit_output(max_norm, manifold)
+        self._set_limit(
+            "_max_sum", "auto" if is_auto(max_norm) else None, closed_limit(manifold), None
+        )
         self._spread = spread_of(manifold)
         shapes = (self.num_channels or 1,), (self.num_channels or 1, manifold.dim)
         weight, bias = (new_parameter(self, shape, device, dtype) for shape in shapes)
@@ -91,14 +101,14 @@ class Normalising(MovingLayer):
         return (variance + self.eps).rsqrt() * spread
 
     def _centre(self, a: Arithmetic, bias: Tensor) -> Tensor:
-        return a.exp0(soft_clip_norm(bias.to(a.dtype), self.max_norm))
+        return a.exp0(shortened(self.manifold, bias.to(a.dtype), self.max_norm))
 
     def _take(self, a: Arithmetic, steps: Tensor) -> Tensor:
         """The ends of these steps from the learned point."""
-        steps = soft_clip_norm(steps, self.max_norm)
+        steps = shortened(self.manifold, steps, self.max_norm)
         if self.bias is None:
             return a.exp0(steps.to(a.dtype))
-        return a.shift(self._centre(a, self.bias), steps)
+        return step_within(a, self._centre(a, self.bias), steps, self._max_sum)
 
     def _settings(self, *switches: str) -> list[str]:
         channels = [] if self.num_channels is None else [f"num_channels={self.num_channels}"]

@@ -12,6 +12,7 @@ from rietrans.nn._activation import Activation, Dropout
 from rietrans.nn._attention import MultiheadAttention
 from rietrans.nn._layer import Device, OnManifold, as_manifold, expect_points_axis
 from rietrans.nn._layer_norm import LayerNorm
+from rietrans.nn._limits import Limited, MaxNorm, residual_limit
 from rietrans.nn._linear import Linear
 from rietrans.nn._masks import as_mask, hides, invalid, take_unchecked, with_origins
 from rietrans.nn._points import Points, hand_to
@@ -20,7 +21,7 @@ from rietrans.nn._translation import added
 _ACTIVATIONS = {"relu": torch.nn.ReLU, "gelu": torch.nn.GELU}
 
 
-class TransformerEncoderLayer(OnManifold):
+class TransformerEncoderLayer(Limited, OnManifold):
     """torch's layer with `norm_first` and `batch_first`, and with ⊕ for both sums.
 
     The call is `(src, src_mask=None, src_key_padding_mask=None, is_causal=False)`, with the masks
@@ -35,6 +36,7 @@ class TransformerEncoderLayer(OnManifold):
         batch_first: This and `norm_first` are taken from code for torch, and must be True.
         head_manifold: That of each head; by default `manifold.with_dim(⌈dim / nhead⌉)`.
         feedforward_manifold: Takes the place of `manifold.with_dim(dim_feedforward)`.
+        max_norm: That of both sums, as for `Residual`.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -59,10 +61,12 @@ class TransformerEncoderLayer(OnManifold):
         norm_first: Literal[True] = True,
         head_manifold: Manifold | None = None,
         feedforward_manifold: Manifold | None = None,
+        max_norm: MaxNorm = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(manifold)
+        self._set_max_norm(max_norm, residual_limit(manifold))
         if not (batch_first and norm_first):
             raise ValueError("this layer is always batch_first and norm_first; leave both out")
         if isinstance(activation, str):
@@ -109,11 +113,11 @@ class TransformerEncoderLayer(OnManifold):
             x = with_origins(x, hides(mask) & invalid(x))
         masks = src_key_padding_mask, src_mask, is_causal
         step = hand_to(self.self_attn, hand_to(self.norm1, x), None, None, *masks)
-        x = step = added(m, x, self.take_points(hand_to(self.dropout1, step), m))
+        x = step = added(m, x, self.take_points(hand_to(self.dropout1, step), m), self.max_norm)
         inner = self.linear1, self.activation, self.dropout, self.linear2
         for layer in (self.norm2, *inner, self.dropout2):
             step = hand_to(layer, step)
-        return added(m, x, self.take_points(step, m))
+        return added(m, x, self.take_points(step, m), self.max_norm)
 
     def extra_repr(self) -> str:
         attention, wide = self.self_attn, self.linear1.target

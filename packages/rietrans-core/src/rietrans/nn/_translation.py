@@ -11,16 +11,27 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_floating
 from rietrans.nn._layer import Device, MovingLayer, OnManifold, ends_of, in_dtype_of, new_parameter
+from rietrans.nn._limits import (
+    Limit,
+    Limited,
+    MaxNorm,
+    block_step,
+    closed_limit,
+    residual_limit,
+    step_within,
+)
 from rietrans.nn._points import Points, as_tensor, hand_to
 
 
-class Translation(MovingLayer):
+class Translation(Limited, MovingLayer):
     """The learned x ⊕ b = exp(x, transport(E, x, from_coords(bias))).
 
     It is Möbius addition in the Poincaré ball, and x^½ b x^½ for the affine-invariant metric.
 
     Args:
         manifold: Where the points lie.
+        max_norm: The sum of the bias and the coordinates of x may not grow beyond this. `"auto"` is
+            the limit of `Linear` on a closed manifold, and no limit elsewhere.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -37,9 +48,15 @@ class Translation(MovingLayer):
     """
 
     def __init__(
-        self, manifold: Manifold, *, device: Device = None, dtype: torch.dtype | None = None
+        self,
+        manifold: Manifold,
+        *,
+        max_norm: MaxNorm = "auto",
+        device: Device = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(manifold)
+        self._set_max_norm(max_norm, closed_limit(manifold))
         self.bias = new_parameter(self, (manifold.dim,), device, dtype)
         self.reset_parameters()
 
@@ -52,10 +69,10 @@ class Translation(MovingLayer):
         in_dtype_of(self, self.bias, x)
 
     def _move(self, a: Arithmetic, x: Tensor) -> Tensor:
-        return a.shift(x, self.bias.to(a.dtype))
+        return step_within(a, x, self.bias.to(a.dtype), self.max_norm)
 
 
-class Residual(OnManifold):
+class Residual(Limited, OnManifold):
     """x ⊕ block(x). Further arguments of the call go to the block, such as a `GraphConv`'s edges.
 
     Args:
@@ -63,6 +80,9 @@ class Residual(OnManifold):
         block: A module that gives points of that manifold, in the shape of x.
         shortcut: With it the result is shortcut(x) ⊕ block(x). Both may then change the shape,
             and come from another manifold.
+        max_norm: The block's coordinates are cut to a fifth of this, and their sum with those of x
+            may not grow beyond it. `"auto"` is 0.6 of the `radius` of a closed manifold, around
+            which the sum would wrap, and no limit elsewhere. None gives the exact ⊕.
 
     Shape:
         [..., *point] to the same, or to what the shortcut gives.
@@ -79,9 +99,15 @@ class Residual(OnManifold):
     _has_shortcut = False  # a subclass may have a `shortcut` of its own
 
     def __init__(
-        self, manifold: Manifold, block: torch.nn.Module, shortcut: torch.nn.Module | None = None
+        self,
+        manifold: Manifold,
+        block: torch.nn.Module,
+        shortcut: torch.nn.Module | None = None,
+        *,
+        max_norm: MaxNorm = "auto",
     ) -> None:
         super().__init__(manifold)
+        self._set_max_norm(max_norm, residual_limit(manifold))
         parts = {"block": block} | ({} if shortcut is None else {"shortcut": shortcut})
         for name, part in parts.items():
             if not isinstance(part, torch.nn.Module):
@@ -119,7 +145,7 @@ class Residual(OnManifold):
             raise ValueError(
                 f"Residual({m}): the block must {goal} shape {wanted}, but gives {got}"
             )
-        return added(m, start, step)
+        return added(m, start, step, self.max_norm)
 
     def _result(self, out: Any) -> tuple[Points, list[int]]:
         """What a part gave, as points of the manifold, and the shape that these have."""
@@ -134,11 +160,12 @@ class Residual(OnManifold):
         return f"{self.manifold}, {self.block}{shortcut}"
 
 
-def added(m: Manifold, x: Points, y: Points) -> Points:
-    """x ⊕ y."""
+def added(m: Manifold, x: Points, y: Points, limit: Limit) -> Points:
+    """x ⊕ y, for the output y of a residual block."""
     a = m.arithmetic(m, x.dtype)
     with full_precision(x._tensor):
-        return Points.from_held(a, a.shift(x.held(a), y.coords()))
+        step = block_step(m, y.coords(), limit)
+        return Points.from_held(a, step_within(a, x.held(a), step, limit))
 
 
 def _expect(what: str, got: Manifold | None, wanted: Manifold | None) -> None:

@@ -1,6 +1,7 @@
 """Checks that whatever a geometry has made faster equals what its required members give."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.average import Average
 from rietrans._geometry.manifold import Manifold
-from rietrans._geometry.staged import respond_for, stage_for
+from rietrans._geometry.staged import faded_response, respond_for, stage_for
 from rietrans.testing._sample import BATCH, EXACT, Sample, expect, expect_close
 
 
@@ -79,6 +80,22 @@ def stages_equal_the_required_members(m: Manifold) -> None:
 
     _expect_agreement("respond after stage", s, from_points, s.coords(3), *s.weights(2))
     _expect_agreement("respond after stage_coords", s, from_coords, s.coords(3), *s.weights(2))
+
+
+def faded_responses_follow_fade_step(m: Manifold) -> None:
+    """On points that are far enough out to fade."""
+    if not m._fades:
+        return
+    s = Sample(m)
+    c = torch.nn.functional.normalize(s.coords(BATCH, 2), dim=-1) * 0.85 * m.radius
+
+    def staged(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return respond_for(m, stage_for(m, x.flatten(0, 1), False), None, weight, bias, True)
+
+    def call(way: Any, c: Tensor, weight: Tensor, bias: Tensor) -> Any:
+        return way(m.exp0(c), weight, bias / 4)
+
+    _expect_same("respond_faded", s, call, (staged, partial(faded_response, m)), [c, *s.weights()])
 
 
 def arithmetic_equals_the_required_members(m: Manifold) -> None:
@@ -155,6 +172,7 @@ def means_keep_to_their_segments(m: Manifold) -> None:
 
 CHECKS = (
     stages_equal_the_required_members,
+    faded_responses_follow_fade_step,
     arithmetic_equals_the_required_members,
     passes_equal_their_steps,
     the_embedding_keeps_points_and_short_distances,

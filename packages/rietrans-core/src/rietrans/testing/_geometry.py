@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rietrans._geometry.manifold import Manifold
+from rietrans._geometry.product import Product
 from rietrans.testing._sample import BATCH, EXACT, Sample, expect, expect_close, expect_same_points
 
 
@@ -13,6 +14,7 @@ def members_are_consistent(m: Manifold) -> None:
     expect(isinstance(m.dim, int) and m.dim > 0, f"dim must be a positive int, not {m.dim!r}")
     expect(isinstance(m.point_shape, tuple), "point_shape must be a tuple")
     expect(m.radius > 0, "radius must be positive")
+    expect(0 < m.radius_share <= 1, "radius_share must lie in (0, 1]")
     shape = tuple(m.origin().shape)
     expect(shape == m.point_shape, f"origin() has shape {shape}, not point_shape {m.point_shape}")
     m.check(m.origin())
@@ -44,6 +46,17 @@ def radius_is_safe(m: Manifold) -> None:
     expect_close("log0(exp0(c)) just inside radius; is radius set?", m.log0(m.exp0(c)), c, 1e-4)
 
 
+def dtype_radius_is_safe(m: Manifold) -> None:
+    """`Exp0` hands on coordinates of this length in place of their points."""
+    for dtype in (torch.float32, torch.float64):
+        radius = m.dtype_radius(dtype)
+        if radius is None:
+            continue
+        length = min(torch.as_tensor(radius).item(), 0.95 * m.radius, 1e6)
+        c = (torch.nn.functional.normalize(Sample(m).coords(20), dim=-1) * length).to(dtype)
+        expect_close(f"log0(exp0(c)) at the dtype_radius of {dtype}", m.log0(m.exp0(c)), c, 1e-2)
+
+
 def exp_and_log_invert_each_other(m: Manifold) -> None:
     s = Sample(m)
     p, x = s.points(), s.points()
@@ -73,6 +86,17 @@ def log_is_right_at_the_cut_locus(m: Manifold) -> None:
         expect_close(f"half of log {what}", m.log(start, m.exp(start, step / 2)), step / 2, 1e-3)
         gap = m.dist(m.exp(start, step), end).max().item()
         expect(gap <= 1e-3 * m.radius, f"exp(p, log(p, x)) {what} is {gap:.1e} from x")
+
+
+def steps_fade_only_near_the_cut_locus(m: Manifold) -> None:
+    if not m._fades or isinstance(m, Product):  # whose factors need not all fade
+        return
+    near = torch.nn.functional.normalize(Sample(m).coords(20), dim=-1) * m.radius / 2
+    expect_close("fade_step halfway to the radius", m.fade_step(near), near)
+    axes = m.radius * torch.eye(m.dim, dtype=torch.float64)
+    before, beyond = (m.fade_step(m.log0(m.exp0(t * axes))) for t in (0.999, 1.001))
+    jump = (before - beyond).norm(dim=-1).max().item() / m.radius
+    expect(jump <= 0.01, f"fade_step jumps by {jump:.2g} radii at the cut locus")
 
 
 def geodesics_are_shortest_and_even(m: Manifold) -> None:
@@ -141,8 +165,10 @@ CHECKS = (
     basis_is_orthonormal,
     exp0_and_log0_agree_with_exp_and_log,
     radius_is_safe,
+    dtype_radius_is_safe,
     exp_and_log_invert_each_other,
     log_is_right_at_the_cut_locus,
+    steps_fade_only_near_the_cut_locus,
     geodesics_are_shortest_and_even,
     transport_is_an_isometry,
     transport_carries_velocity,

@@ -99,6 +99,7 @@ class Grassmann(StagedManifold):
     operators: ClassVar[tuple[Operator[Any], ...]] = (RESPONSE, GEODESIC, EIGH)
     arithmetic = BasisArithmetic
     radius = math.pi / 2
+    radius_share = 0.6  # a bias moves the cut locus, where responses jump, towards the points
 
     def __init__(self, n: int, p: int) -> None:
         super().__init__()

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import StagedManifold
-from rietrans.kernels.checks import as_count, as_points, as_real
+from rietrans.kernels.checks import as_count, as_points, as_real, nan_unless, raise_where
 from rietrans.kernels.numerics import (
+    may_branch,
     safe_sqrt,
     saturate,
     shorten_huge,
@@ -96,6 +97,10 @@ class Hyperbolic(StagedManifold):
     def _limit(self, dtype: torch.dtype) -> float:
         """The distance at which `exp0` saturates."""
 
+    def dtype_radius(self, dtype: torch.dtype) -> float | Tensor:
+        # In the last tenth, a ball's points are rounded to over a thousandth of their distance.
+        return 0.9 * self._limit(dtype) / self._root
+
     def _exp0(self, c: Tensor, dtype: torch.dtype) -> Tensor:
         """The points, in the dtype of `c` but within what `dtype` can hold."""
         c = self._scaled(shorten_huge(c)) if self._learns else c
@@ -117,11 +122,22 @@ class Hyperbolic(StagedManifold):
         """The same points as the model `other` stores them.
 
         It is an isometry if the curvatures are equal; otherwise it scales all distances alike.
+        A point that `other` can't hold in its dtype raises `ValueError`, or gives NaN where that
+        would wait for a device.
         """
         if not isinstance(other, Hyperbolic) or other.dim != self.dim:
             raise ValueError(f"{self} converts only to a hyperbolic model of its size, not {other}")
         x = as_points(self, x)
-        return other._store(self._point(x), x.dtype)
+        point, limit = self._point(x), other._limit(x.dtype)
+        # Rounding may put a point that `exp0` left at the limit slightly beyond it.
+        lost = point.margin.detach().squeeze(-1) < math.cosh((limit + 0.5) / 2) ** -2
+        if may_branch(x):
+            reason = (
+                f"is too far out for {other}, which in {x.dtype} holds points up to "
+                f"√κ · distance = {limit:.3g}; use the hyperboloid, or float64"
+            )
+            raise_where(self, lost, reason)
+        return nan_unless(other._store(point, x.dtype), ~lost)
 
     @abc.abstractmethod
     def _space(self, x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Moves each domain's points so that their mean is the origin."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +13,9 @@ from rietrans_lab._estimator.domains import Domains, check_count, numbered, rows
 
 def centring_layer(m: Manifold, domains: int, channels: int | None) -> nn.DomainBatchNorm:
     # A spread from a few calibration trials, perhaps all at rest, would mislead.
-    return nn.DomainBatchNorm(m, domains, channels, affine=False, rescale=False)
+    # Data is not trained towards a cut locus, so it keeps nearly the whole radius.
+    limit = 0.95 * m.radius if m.radius < math.inf else None
+    return nn.DomainBatchNorm(m, domains, channels, affine=False, rescale=False, max_norm=limit)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -126,12 +127,13 @@ class LinkTask:
         (nodes, _, features), settings = self.graph, self._settings
         manifold = sized(geometry, settings.hidden or _HIDDEN)
         encoder: torch.nn.Module
+        table = partial(nn.Embedding, max_norm=None)  # distances don't jump at a cut locus
         with seeded(settings.seed):
             if not self._held_out:
-                encoder, steps, rate = nn.Embedding(len(nodes), manifold), 150, 0.03
+                encoder, steps, rate = table(len(nodes), manifold), 150, 0.03
                 encoder.weight.data = tree_layout(split.training, len(nodes), manifold)
             elif features is None:
-                encoder, steps, rate = nn.Embedding(len(nodes), manifold), 200, 0.1
+                encoder, steps, rate = table(len(nodes), manifold), 200, 0.1
                 torch.nn.init.normal_(encoder.weight, std=0.1 / math.sqrt(manifold.dim))
             else:
                 encoder, steps, rate = _FeatureEncoder(geometry, manifold, features), 5000, 0.01

@@ -110,7 +110,8 @@ class GyroGrScaling(_OneLayer):
 class GrNN(_OneLayer):
     """`rietrans.nn.Linear` over all channels, to one subspace of `rank` in `size` dimensions.
 
-    The layer's `max_norm` keeps its default, which the paper doesn't have.
+    The layer's `max_norm`, which the paper doesn't have, is 0.95 of the radius. No response follows
+    it, so it needs no lower one.
 
     Args:
         shape: A sample's, (C, n, p): C orthonormal bases.
@@ -141,5 +142,5 @@ class GrNN(_OneLayer):
         bias: bool = True,
     ) -> None:
         source, target = _view(geometry, *shape[1:]), _view(geometry, size, rank or shape[-1])
-        layer = nn.Linear(source, target, shape[0], bias=bias)
+        layer = nn.Linear(source, target, shape[0], bias=bias, max_norm=0.95 * target.radius)
         super().__init__(shape, num_classes, layer, target, 1)

@@ -86,7 +86,7 @@ class HNN(torch.nn.Module):
     ) -> None:
         super().__init__()
         source, hidden = rietrans.manifold(geometry, in_features), rietrans.manifold(geometry, dim)
-        layers: list[torch.nn.Module] = [nn.Exp0(source)]
+        layers: list[torch.nn.Module] = [nn.Exp0(source, None)]
         for start in (source, hidden):
             layers += _transform(layer, start, hidden, translate, unit) + _rectifier(hidden, relu)
         self.manifold, self.layers = hidden, _WeightDropout(nn.Sequential(*layers), dropout)
@@ -123,7 +123,7 @@ class RResNet(torch.nn.Module):
         self.manifold = ball = PoincareBall(dim)
         source = PoincareBall(in_features) if layer else rietrans.Euclidean(in_features)
         blocks = [HorosphereResidual(ball, horospheres) for _ in range(2)]
-        self.layers = nn.Sequential(nn.Exp0(source), (layer or HFC)(source, ball), *blocks)
+        self.layers = nn.Sequential(nn.Exp0(source, None), (layer or HFC)(source, ball), *blocks)
 
     def forward(self, features: Tensor) -> Any:
         return self.layers(features)
@@ -169,7 +169,7 @@ class NHGCN(torch.nn.Module):
         super().__init__()
         source, hidden = Hyperboloid(in_features), Hyperboloid(dim)
         first, second = (_transform(layer, m, hidden, translate, unit) for m in (source, hidden))
-        parts = [nn.Exp0(source), *first], [*_rectifier(hidden, relu), *second]
+        parts = [nn.Exp0(source, None), *first], [*_rectifier(hidden, relu), *second]
         self.transforms = torch.nn.ModuleList(
             _WeightDropout(nn.Sequential(*part), dropout) for part in parts
         )

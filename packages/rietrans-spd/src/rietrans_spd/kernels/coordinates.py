@@ -10,6 +10,7 @@ from rietrans.kernels.checks import as_real
 from rietrans.kernels.functions import ScalarFunction
 from rietrans.kernels.numerics import eye
 from rietrans.kernels.spectrum import Spectrum
+from rietrans_spd.kernels.limits import Limits
 
 
 def _pick(flat: Tensor, index: Tensor) -> Tensor:
@@ -90,6 +91,12 @@ class Invariant:
 
     def matrix(self, c: Tensor) -> Tensor:
         return self.stretch(to_symmetric(c, self.n), -0.5)
+
+    def dtype_radius(self, dtype: torch.dtype) -> float:
+        """The length up to which `dtype` holds the exponential of every matrix."""
+        reach, span = Limits.of(dtype)
+        spread = math.sqrt(2 / self.alpha) * (self.n > 1)  # of the eigenvalues, at unit length
+        return 1 / max(spread / span, self.largest_eigenvalue() / reach)
 
     def largest_eigenvalue(self) -> float:
         """The largest eigenvalue that a matrix of unit length can have."""

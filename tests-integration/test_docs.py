@@ -30,7 +30,7 @@ COMMANDS = re.findall(r"(?m)^ *(?:\$ )?rietrans ([a-z]+\b.*)", "".join(PAGES.val
 
 @pytest.mark.parametrize("line", sorted(set(COMMANDS)))
 def test_the_command_has_the_flags_that_are_shown(line):
-    name, *arguments = shlex.split(line, comments=True)
+    name, *arguments = shlex.split(re.sub(r"[][|]", " ", line), comments=True)
     command = main.get_command(None, name)
     assert (
         command.make_parser(click.Context(command)).parse_args(arguments)[1] == []

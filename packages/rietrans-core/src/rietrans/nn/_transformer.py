@@ -14,6 +14,7 @@ from rietrans.nn._activation import Activation, Dropout
 from rietrans.nn._attention import MultiheadAttention
 from rietrans.nn._layer import Device, Layer, OnManifold, as_manifold, ends_of, expect_points_axis
 from rietrans.nn._layer_norm import LayerNorm
+from rietrans.nn._limits import Limited, MaxNorm, residual_limit
 from rietrans.nn._linear import Linear
 from rietrans.nn._masks import Masks, Spoilt, take_unchecked
 from rietrans.nn._points import Points, hand_to
@@ -22,7 +23,7 @@ from rietrans.nn._translation import added
 _ACTIVATIONS = {"relu": torch.nn.ReLU, "gelu": torch.nn.GELU}
 
 
-class TransformerEncoderLayer(OnManifold):
+class TransformerEncoderLayer(Limited, OnManifold):
     """torch's layer with `norm_first` and `batch_first`, and with ⊕ for both sums.
 
     The call is `(src, src_mask=None, src_key_padding_mask=None, is_causal=False)`, with the masks
@@ -37,6 +38,7 @@ class TransformerEncoderLayer(OnManifold):
         batch_first: This and `norm_first` are taken from code for torch, and must be True.
         head_manifold: That of each head; by default `manifold.with_dim(⌈dim / nhead⌉)`.
         feedforward_manifold: Takes the place of `manifold.with_dim(dim_feedforward)`.
+        max_norm: That of both sums, as for `Residual`.
         device: As in torch.
         dtype: float32 or float64.
 
@@ -61,10 +63,12 @@ class TransformerEncoderLayer(OnManifold):
         norm_first: Literal[True] = True,
         head_manifold: Manifold | None = None,
         feedforward_manifold: Manifold | None = None,
+        max_norm: MaxNorm = "auto",
         device: Device = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(manifold)
+        self._set_max_norm(max_norm, residual_limit(manifold))
         if not (batch_first and norm_first):
             raise ValueError("this layer is always batch_first and norm_first; leave both out")
         if isinstance(activation, str):
@@ -113,11 +117,11 @@ class TransformerEncoderLayer(OnManifold):
             if modes.validating and spoilt.any():
                 self.take_points(src, m)
         step = hand_to(self.self_attn, hand_to(self.norm1, x), None, None, *masks)
-        x = step = added(m, x, self.take_points(hand_to(self.dropout1, step), m))
+        x = step = added(m, x, self.take_points(hand_to(self.dropout1, step), m), self.max_norm)
         inner = self.linear1, self.activation, self.dropout, self.linear2
         for layer in (self.norm2, *inner, self.dropout2):
             step = hand_to(layer, step)
-        x = added(m, x, self.take_points(step, m))
+        x = added(m, x, self.take_points(step, m), self.max_norm)
         return x if spoilt is None else Spoilt(x, spoilt)
 
     def extra_repr(self) -> str:

@@ -6,7 +6,6 @@ from torch.nn.functional import normalize
 
 import rietrans
 from rietrans import nn
-from rietrans_sphere._plain import PlainSphere
 
 quick_on_five = pytest.mark.quick_on("learnable", "spd-aim", "grassmann-pp", "sphere", "product")
 
@@ -116,17 +115,6 @@ def test_the_kind_of_mean_is_checked_and_shown(layer):
     assert "mean='centroid'" in repr(layer(m, mean="centroid"))
     with pytest.raises(ValueError, match="'frechet' or 'centroid', got 'midpoint'"):
         layer(m, mean="midpoint")
-
-
-def test_a_plugin_may_mean_something_else_by_the_new_names(close):
-    def unrelated(self, text):
-        return text
-
-    m = type("Older", (PlainSphere,), dict.fromkeys(("add", "centroid", "embed"), unrelated))(3)
-    assert m.add("own") == m.centroid("own") == "own"
-    x = points(m, 2, 1, 3, dtype=torch.float32)
-    model = nn.Sequential(nn.Residual(m, torch.nn.Identity()), nn.GlobalAvgPool(m, mean="centroid"))
-    close(model(x), m.exp0(2 * m.log0(x).mean(2)))
 
 
 def test_a_shortcut_may_come_from_another_manifold(geometry, close):

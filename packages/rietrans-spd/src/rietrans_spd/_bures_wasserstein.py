@@ -27,6 +27,7 @@ from rietrans_spd._math.spd import (
     cholesky,
     congruent,
     positive,
+    refuse_hopeless_scale,
     rounded_positive,
     scale_caveat,
 )
@@ -197,6 +198,9 @@ class BuresWasserstein(SPD, StagedManifold):
 
     def caveat(self, x: Tensor) -> str | None:
         return scale_caveat(x)
+
+    def check_for_training(self, x: Tensor) -> None:
+        refuse_hopeless_scale(self, x, 0.5)
 
     def stage(self, x: Tensor) -> tuple[Tensor, ...]:
         return self._coordinates.stage(x)

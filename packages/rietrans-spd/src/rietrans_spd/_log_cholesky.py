@@ -1,6 +1,7 @@
 """The log-Cholesky metric."""
 
 import math
+import warnings
 from typing import cast
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from rietrans import FlatManifold
 from rietrans.kernels.numerics import symmetric, to_widest
 from rietrans.kernels.spectrum import EIGH
-from rietrans_spd._math.spd import SPD, cholesky
+from rietrans_spd._math.spd import SPD, cholesky, scale_caveat
 from rietrans_spd.kernels import CHOLESKY
 from rietrans_spd.kernels.coordinates import from_lower, to_lower
 from rietrans_spd.kernels.limits import Limits
@@ -59,3 +60,11 @@ class LogCholesky(SPD, FlatManifold):
         change = with_diagonal(chart.contiguous(), diagonal_of(chart) * diagonal_of(factor))
         half = change @ factor.mT
         return cast(Tensor, (half + half.mT).to(p.dtype))
+
+    def caveat(self, x: Tensor) -> str | None:
+        """Coordinates grow with the scale's root below the diagonal, and its logarithm on it."""
+        return scale_caveat(x, 1e-5, 1e5)
+
+    def check_for_training(self, x: Tensor) -> None:
+        if caveat := self.caveat(x):
+            warnings.warn(f"{self}: {caveat}", stacklevel=2)

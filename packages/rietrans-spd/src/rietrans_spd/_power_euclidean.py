@@ -8,7 +8,7 @@ from torch import Tensor
 from rietrans.kernels.checks import as_real
 from rietrans.kernels.functions import Power
 from rietrans_spd._math.pullback import Pullback
-from rietrans_spd._math.spd import scale_caveat
+from rietrans_spd._math.spd import refuse_hopeless_scale, scale_caveat
 
 
 class PowerEuclidean(Pullback):
@@ -36,6 +36,7 @@ class PowerEuclidean(Pullback):
         if theta == 0:
             raise ValueError("theta must not be 0; that limit is the geometry 'spd-lem'")
         super().__init__(n, theta, alpha, beta)
+        self._theta = theta
         self._chart, self._inverse = Power(theta), Power(1 / theta)
         self.radius = 1 / (abs(theta) * self._metric.largest_eigenvalue())
 
@@ -45,3 +46,6 @@ class PowerEuclidean(Pullback):
 
     def caveat(self, x: Tensor) -> str | None:
         return scale_caveat(x)
+
+    def check_for_training(self, x: Tensor) -> None:
+        refuse_hopeless_scale(self, x, self._theta)

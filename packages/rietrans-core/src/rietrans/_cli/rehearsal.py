@@ -7,7 +7,6 @@ the layout of their input and by which gradients are wanted, so all of these var
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import torch
@@ -114,9 +113,9 @@ def _run_methods(m: Manifold, dtype: torch.dtype) -> None:
         _run(m.exp, p, v)
         _run(m.transport, p, x, v)
     _run(m.mean, x)
-    _run(partial(Manifold.centroid, m), x)  # a plugin may mean something else by these
-    _run(partial(Manifold.add, m), x, y)
-    _run(partial(Manifold.cdist, m), *m.random(2, 16, dtype=dtype))
+    _run(m.centroid, x)
+    _run(m.add, x, y)
+    _run(m.cdist, *m.random(2, 16, dtype=dtype))
     _run(m.project, x)
 
 

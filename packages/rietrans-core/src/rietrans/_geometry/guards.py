@@ -32,14 +32,17 @@ _GUARDED = {
     "norm": "PP",
     "geodesic": "PP",
     "mean": "P",
+    "centroid": "P",
+    "add": "PP",
+    "cdist": "PP",
     "check": "P",
     "response": "PCF",
 }
 
 
-def guard_methods(cls: type, **more: str) -> None:
+def guard_methods(cls: type) -> None:
     """Guard those methods of the interface that a manifold's class itself defines."""
-    for name, kinds in (_GUARDED | more).items():
+    for name, kinds in _GUARDED.items():
         if inspect.isfunction(method := cls.__dict__.get(name)):
             outside = name == "response" and not cls.__module__.startswith("rietrans.")
             setattr(cls, name, _guarded(_screening(method) if outside else method, kinds))

@@ -199,6 +199,21 @@ class Manifold(torch.nn.Module, abc.ABC):
         """Why the layers would do badly on these valid points; `validate()` warns of it."""
         return None
 
+    def check_for_training(self, x: Tensor) -> None:
+        """Raise if no layer could learn from these points, or warn if it would learn badly.
+
+        A layer calls it on its first training batch. That may hold invalid points, as padding.
+        """
+
+    @property
+    def point_model(self) -> object:
+        """What gives a stored point its meaning, if it has none apart from this geometry.
+
+        Layers hand points to another manifold only if that has an equal one. None, the default,
+        is for points that stand for themselves, as a covariance does under any metric.
+        """
+        return None
+
     def response(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """Σ over channels of ⟨Log_P(x), A⟩_P: [..., C, *point], [K, C, dim], [K, C] → [..., K].
 
@@ -300,4 +315,4 @@ class Manifold(torch.nn.Module, abc.ABC):
         return nan_unless(x, self._distance_off(x) <= FAR)
 
 
-guard_methods(Manifold, centroid="P", add="PP", cdist="PP")  # a plugin may mean something else
+guard_methods(Manifold)

@@ -215,6 +215,14 @@ class Product(StagedManifold):
     def caveat(self, x: Tensor) -> str | None:
         return next(filter(None, self._each("caveat", x)), None)
 
+    def check_for_training(self, x: Tensor) -> None:
+        self._each("check_for_training", x)
+
+    @property
+    def point_model(self) -> object:
+        models = [factor.point_model for factor in self.factors]
+        return list(zip(self._shapes, models, strict=True)) if any(models) else None
+
     def fade_step(self, c: Tensor) -> Tensor:
         return _cat(
             [m.fade_step(own) for m, own in zip(self.factors, self._coords(c), strict=True)]

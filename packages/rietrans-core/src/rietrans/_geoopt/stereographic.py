@@ -62,6 +62,10 @@ class Stereographic(Manifold):
         """The sectional curvature: a number, or a scalar tensor if it is learned."""
         return self._k if self.model is None else to_widest(self.model.k).sum()
 
+    @property
+    def point_model(self) -> object:
+        return "stereographic", self._k, *map(id, self.parameters())
+
     def _margin(self, x: Tensor) -> Tensor:
         """1 + k‖x‖², and NaN outside the ball."""
         margin = 1 + self.curvature * _dot(x, x)

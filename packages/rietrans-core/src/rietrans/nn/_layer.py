@@ -11,6 +11,7 @@ from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.identity import same_manifold
 from rietrans._geometry.manifold import Manifold
 from rietrans._geometry.stamps import check_stamps
+from rietrans._torch.internals import traced, transformed
 from rietrans._torch.modes import modes
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import (
@@ -49,6 +50,7 @@ class Layer(torch.nn.Module):
 
     _forward_of_points: Any = None
     _takes_sparse = False
+    _untrained = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -59,6 +61,30 @@ class Layer(torch.nn.Module):
 
     def take_points(self, x: Tensor | Points, manifold: Manifold) -> Points:
         """An input as points of `manifold`, after the checks that every layer makes."""
+        taken = self._taken_points(x, manifold)
+        if self.training and not traced() and self._untrained:
+            self._check_first_batch(taken)
+        return taken
+
+    def _check_first_batch(self, x: Points) -> None:
+        """It waits for the device, so no later step does it, and no recorded graph holds it."""
+        given = x._tensor
+        blind = transformed() or given.device.type == "meta" or not given.numel()
+        if blind or not torch.is_grad_enabled():
+            return
+        if given.is_cuda and torch.cuda.is_current_stream_capturing():
+            return
+        m = x.manifold
+        looks = type(m).check_for_training is not Manifold.check_for_training
+        if looks and any(parameter.requires_grad for parameter in self.parameters()):
+            with torch.no_grad():
+                m.check_for_training(x.points())
+            for part in self.modules():  # which would say the same again
+                if isinstance(part, Layer):
+                    part._untrained = False
+        self._untrained = False
+
+    def _taken_points(self, x: Tensor | Points, manifold: Manifold) -> Points:
         if isinstance(x, Points) and x._has_coords() and same_manifold(x.manifold, manifold):
             c = self._checked(x.coords(), manifold, True)
             if x._form == "coords" and c is x._tensor and x.manifold is manifold:
@@ -71,6 +97,8 @@ class Layer(torch.nn.Module):
                 reason = f"has coordinates longer than the bound {x.bound:g} that its layer gave"
                 raise_where(manifold, length > 1.001 * x.bound, reason)
             return taken
+        if isinstance(x, Points) and x.manifold is not manifold:
+            expect_same_points(f"{type(self).__name__} is given", x.manifold, manifold)
         return Points(manifold, self._checked(as_tensor(x), manifold, False))
 
     def _checked(self, x: Any, manifold: Manifold, coords: bool) -> Tensor:
@@ -146,6 +174,21 @@ class MovingLayer(OnManifold):
 def ends_of(module: torch.nn.Module) -> tuple[Manifold | None, Manifold | None]:
     """The manifolds that a module takes and gives, unless a hook or a subclass may change them."""
     return module._ends() if isinstance(module, Layer) and takes_points(module) else (None, None)
+
+
+def expect_same_points(what: str, got: Manifold | None, wanted: Manifold | None) -> None:
+    """Raise if `wanted` would read a point of `got` as another point."""
+    if got is None or wanted is None or got.point_model == wanted.point_model:
+        return
+    if got._description == wanted._description:
+        raise ValueError(
+            f"{what} points of another {got}, whose parameters would drift apart from this one's; "
+            "give both layers one manifold, or for another size its with_dim()"
+        )
+    raise ValueError(
+        f"{what} points of {got}, not of {wanted}, where they would be other points; lead from "
+        "the one to the other by a Linear, or by Log0 and Exp0"
+    )
 
 
 def as_manifold(name: str, value: object) -> Manifold:

@@ -30,7 +30,6 @@ from rietrans.nn._stand_in import StandIn
 class Normalising(Limited, MovingLayer):
     """A layer that scales the steps from a mean, and takes them from a learned point."""
 
-    _mean: Mean = "frechet"
     _max_sum: Limit
     weight: torch.nn.Parameter | None
     bias: torch.nn.Parameter | None

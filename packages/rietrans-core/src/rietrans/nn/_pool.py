@@ -18,8 +18,6 @@ from rietrans.nn._window import Sizes, Window
 
 
 class _Pool(MovingLayer):
-    _mean: Mean = "frechet"
-
     def __init__(self, manifold: Manifold, *, mean: Mean = "frechet") -> None:
         super().__init__(manifold)
         self._mean = as_mean(mean)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from rietrans._geometry.manifold import Manifold
-from rietrans.nn._layer import Layer, ends_of
+from rietrans.nn._layer import Layer, ends_of, expect_same_points
 from rietrans.nn._points import hand_to
 
 
@@ -15,7 +15,8 @@ class Sequential(Layer, torch.nn.Sequential):
     Where one layer would end with `exp0` and the next undo it, the coordinates are handed over
     instead. That happens only if the two are equal in exact arithmetic: the manifold's radius is
     infinite, or the coordinates lie within it. A layer with a hook gets and gives points, and so
-    does any module that is not a `Layer`.
+    does any module that is not a `Layer`. Layers that would read each other's points wrongly, as
+    with another hyperbolic model or curvature, are refused.
 
     Args:
         args: The modules, or an `OrderedDict` of them.
@@ -30,6 +31,15 @@ class Sequential(Layer, torch.nn.Sequential):
         >>> model(m.random(32)).shape
         torch.Size([32, 3])
     """
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        # `take_points` checks too, but a hook would hide the manifold from it.
+        last = None
+        for place, layer in enumerate(self):
+            if type(layer) is not torch.nn.Identity:
+                expect_same_points(f"layer {place} is given", last, ends_of(layer)[0])
+                last = ends_of(layer)[1]
 
     def forward_points(self, input: Any) -> Any:
         for child in self:

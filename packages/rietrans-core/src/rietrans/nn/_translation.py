@@ -10,7 +10,15 @@ from rietrans._geometry.identity import same_manifold
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_floating
-from rietrans.nn._layer import Device, MovingLayer, OnManifold, ends_of, in_dtype_of, new_parameter
+from rietrans.nn._layer import (
+    Device,
+    MovingLayer,
+    OnManifold,
+    ends_of,
+    expect_same_points,
+    in_dtype_of,
+    new_parameter,
+)
 from rietrans.nn._limits import (
     Limit,
     Limited,
@@ -96,8 +104,6 @@ class Residual(Limited, OnManifold):
         torch.Size([32, 17])
     """
 
-    _has_shortcut = False  # a subclass may have a `shortcut` of its own
-
     def __init__(
         self,
         manifold: Manifold,
@@ -115,33 +121,29 @@ class Residual(Limited, OnManifold):
             _expect(f"the {name} gives", ends_of(part)[1], manifold)
         source = manifold if shortcut is None else ends_of(shortcut)[0]
         _expect("the block takes", ends_of(block)[0], source)
-        self.block, self._has_shortcut = block, shortcut is not None
-        self.shortcut = shortcut
+        self.block, self.shortcut = block, shortcut
 
     def reset_parameters(self) -> None:
         """Reset the parameters of the layers in the block and the shortcut."""
-        for part in self._parts():
-            for module in part.modules():
-                if reset := getattr(module, "reset_parameters", None):
-                    reset()
-
-    def _parts(self) -> list[Any]:
-        return [self.block, self.shortcut] if self._has_shortcut else [self.block]
+        parts = [self.block] if self.shortcut is None else [self.block, self.shortcut]
+        for module in torch.nn.ModuleList(parts).modules():
+            if reset := getattr(module, "reset_parameters", None):
+                reset()
 
     def _ends(self) -> tuple[Manifold | None, Manifold]:
-        source = ends_of(self._parts()[1])[0] if self._has_shortcut else self.manifold
+        source = self.manifold if self.shortcut is None else ends_of(self.shortcut)[0]
         return source, self.manifold
 
     def forward_points(self, x: Tensor | Points, *args: Any, **kwargs: Any) -> Points:
         m = self.manifold
-        if self._has_shortcut:
-            start, wanted = self._result(hand_to(self._parts()[1], x))
+        if self.shortcut is not None:
+            start, wanted = self._result(hand_to(self.shortcut, x))
         else:
             x = start = self.take_points(x, m)
             wanted = [*x._batch, *m.point_shape]
         step, got = self._result(hand_to(self.block, x, *args, **kwargs))
         if got != wanted:
-            goal = "give the shortcut's" if self._has_shortcut else "keep the input's"
+            goal = "keep the input's" if self.shortcut is None else "give the shortcut's"
             raise ValueError(
                 f"Residual({m}): the block must {goal} shape {wanted}, but gives {got}"
             )
@@ -152,11 +154,13 @@ class Residual(Limited, OnManifold):
         m = self.manifold
         if isinstance(out, Points) and same_manifold(out.manifold, m):
             return out, [*out._batch, *m.point_shape]
+        if isinstance(out, Points):
+            expect_same_points("the block or shortcut gives", out.manifold, m)
         points = as_floating(f"Residual({m})", "what the block or shortcut gives", as_tensor(out))
         return Points(m, points), [*points.shape]
 
     def extra_repr(self) -> str:
-        shortcut = f", shortcut={self.shortcut}" if self._has_shortcut else ""
+        shortcut = "" if self.shortcut is None else f", shortcut={self.shortcut}"
         return f"{self.manifold}, {self.block}{shortcut}"
 
 
@@ -169,6 +173,6 @@ def added(m: Manifold, x: Points, y: Points, limit: Limit) -> Points:
 
 
 def _expect(what: str, got: Manifold | None, wanted: Manifold | None) -> None:
-    # Only the descriptions count, since a block may learn a curvature of its own.
-    if got is not None and wanted is not None and got._description != wanted._description:
+    if got is not None and wanted is not None and got.point_shape != wanted.point_shape:
         raise ValueError(f"{what} points of {got}, not of {wanted}")
+    expect_same_points(what, got, wanted)

@@ -10,7 +10,8 @@ _MARGIN = 10  # degrees
 
 def cut_locus_caveat(basis: Tensor) -> str | None:
     """The top block's singular values are the cosines of the principal angles to the origin."""
-    cosines = torch.linalg.svdvals(basis.detach()[..., : basis.shape[-1], :])[..., -1]
+    valid = basis.detach()[basis.isfinite().all((-2, -1))]  # the rest may be padding
+    cosines = torch.linalg.svdvals(valid[:, : basis.shape[-1]])[:, -1]
     if 4 * int((cosines < math.sin(math.radians(_MARGIN))).sum()) <= cosines.numel():
         return None
     return (

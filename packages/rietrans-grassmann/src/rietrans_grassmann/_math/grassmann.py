@@ -2,6 +2,7 @@
 
 import abc
 import math
+import warnings
 from typing import Any, ClassVar, cast
 
 import torch
@@ -157,6 +158,10 @@ class Grassmann(StagedManifold):
 
     def caveat(self, x: Tensor) -> str | None:
         return cut_locus_caveat(self._to_basis(x))
+
+    def check_for_training(self, x: Tensor) -> None:
+        if caveat := self.caveat(x):
+            warnings.warn(f"{self}: {caveat}", stacklevel=2)
 
     def convert(self, x: Tensor, other: "Grassmann") -> Tensor:
         """The same subspaces as `other` stores them: bases as projectors, or the reverse."""

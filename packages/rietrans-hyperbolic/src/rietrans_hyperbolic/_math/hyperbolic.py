@@ -72,6 +72,11 @@ class Hyperbolic(StagedManifold):
             return self._curvature
         return self._curvature * self._growth().square().to(self.log_scale.dtype)
 
+    @property
+    def point_model(self) -> object:
+        name = {0.0: "hyperboloid", 0.5: "stereographic", 1.0: "klein"}[self._rate]
+        return name, self._curvature, *map(id, self.parameters())
+
     def _growth(self) -> Tensor:
         # A scalar tensor takes on the dtype of what it meets, and a CPU one also the device.
         return (saturate(to_widest(cast(Tensor, self.log_scale)), -_DRIFT, _DRIFT).sum() / 2).exp()

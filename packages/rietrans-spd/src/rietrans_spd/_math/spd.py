@@ -31,15 +31,36 @@ def congruent(a: Tensor, x: Tensor) -> Tensor:
     return symmetric(a @ x @ a.mT)
 
 
-def scale_caveat(x: Tensor) -> str | None:
-    """For the metrics whose coordinates subtract the identity."""
-    size = x.detach().diagonal(dim1=-2, dim2=-1).mean(-1).median().item()
-    if 1e-3 <= size <= 1e3 or math.isnan(size):
-        return None
+_LEAST_POWER = 3e-3  # below it, a layer stays at chance for hundreds of steps
+
+
+def _typical_size(x: Tensor) -> float:
+    """The median of the mean diagonal entries, but for padding; NaN if all is padding."""
+    sizes = x.detach().diagonal(dim1=-2, dim2=-1).mean(-1)
+    return sizes.where(sizes > 0, math.nan).nanmedian().item()
+
+
+def _advice(size: float) -> str:
     return (
         "this metric's layers need inputs near the identity, but the diagonal is about "
         f"{size:.2g}; divide by that, or whiten by the training mean"
     )
+
+
+def scale_caveat(x: Tensor, least: float = 1e-3, most: float = 1e3) -> str | None:
+    """For the metrics whose coordinates are not all free of the matrix's scale."""
+    size = _typical_size(x)
+    return _advice(size) if size < least or size > most else None
+
+
+def refuse_hopeless_scale(m: Manifold, x: Tensor, theta: float) -> None:
+    """For coordinates of x^θ − I, which are all nearly those of −I if the power is small."""
+    size = _typical_size(x)
+    if theta * math.log(size) < math.log(_LEAST_POWER):
+        raise ValueError(
+            f"{m} can learn nothing from this batch: {_advice(size)}. Or take 'spd-lem' or "
+            "'spd-aim', which work at any scale"
+        )
 
 
 class SPD(Manifold):

@@ -14,7 +14,8 @@ def build(name, size=3):
         return rietrans.manifold("poincare", size, curvature=-0.7, learnable=True)
     if name == "product":
         return rietrans.Product(rietrans.manifold("klein", 2), rietrans.manifold("spd-aim", 2))
-    return rietrans.manifold(name, *((size + 1, 2) if name.startswith("grassmann") else (size,)))
+    size = max(size, 2) if name.startswith(("corr", "rotation")) else size
+    return rietrans.manifold(name, *((size + 2, 2) if name.startswith("grassmann") else (size,)))
 
 
 class ConvolutionLayers(torch.nn.Module):

@@ -9,8 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import rietrans
 from rietrans import nn
-from rietrans.testing import _suite
-from rietrans.testing._suite import with_biases
+from rietrans.testing._suite import step, weights_step, with_biases
 
 quick = pytest.mark.quick_on("hyperboloid", "spd-lem", "spd-bwm", "grassmann-onb", "product")
 
@@ -22,12 +21,6 @@ def drawn(layer):
         elif name.endswith("log_scale"):
             parameter.data += torch.randn_like(parameter) / 5
     return layer
-
-
-def step(layer, *args, **kwargs):
-    out = layer(*args, **kwargs)
-    grads = torch.autograd.grad(out.sin().sum(), list(layer.parameters()))
-    return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
 def bent(m, x):
@@ -92,7 +85,7 @@ def test_it_stays_finite_at_any_distance(name):
     m = rietrans.manifold(name, *((6, 2) if name.startswith("grassmann") else (4,)))
     model = nn.Sequential(nn.Exp0(m), drawn(nn.MultiheadAttention(m, 2)), nn.Log0(m))
     c = torch.randn(2, 6, m.dim) * torch.logspace(-3, 3, 6).unsqueeze(-1)
-    assert all(t.isfinite().all() for t in step(model, c))
+    assert all(t.isfinite().all() for t in weights_step(model, c))
 
 
 def as_scores(mask):
@@ -211,7 +204,7 @@ def test_zero_padding_of_the_queries_alone_and_of_separate_tensors(close):
     layer, x, y = nn.MultiheadAttention(m, 2), *m.random(2, 2, 5)
     padded = x * ~PADDED[..., None]
     for keys, valid in ((y, y), (padded.clone(), x)):
-        out, *grads = _suite.step(layer, padded, keys, key_padding_mask=PADDED)
+        out, *grads = step(layer, padded, keys, key_padding_mask=PADDED)
         assert all(t.isfinite().all() for t in (out, *grads))
         close(out[~PADDED], layer(x, valid, key_padding_mask=PADDED)[~PADDED])
 
@@ -271,7 +264,7 @@ def test_validate_lets_padding_pass_and_nothing_else(kind):
 def test_an_empty_average_is_the_origin(geometry, dropout, close):
     m, layer = geometry, drawn(nn.MultiheadAttention(geometry, 2, dropout))
     mask = torch.tensor([[True] * 3, [False] * 3])
-    out, grads = step(layer, m.random(2, 3), key_padding_mask=None if dropout else mask)
+    out, grads = weights_step(layer, m.random(2, 3), key_padding_mask=None if dropout else mask)
     origins = layer.head_manifold.origin().expand(3, 2, *layer.head_manifold.point_shape)
     close(m.log0(out[0]), m.log0(layer.out_proj(origins)))
     assert grads.isfinite().all()

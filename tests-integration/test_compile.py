@@ -15,6 +15,7 @@ import rietrans
 from rietrans import nn
 from rietrans.kernels import vectors
 from rietrans.kernels.operator import _LIBRARIES
+from rietrans.testing._suite import weights_step
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch._prims_common.check`")  # torch's own use
 
@@ -22,12 +23,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:`torch._prims_common.check`")  #
 @pytest.fixture(autouse=True)
 def _no_compiled_state():
     torch.compiler.reset()
-
-
-def step(function, model, x):
-    out = function(x)
-    grads = torch.autograd.grad(out.sin().sum(), list(model.parameters()))
-    return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
 def small():
@@ -60,21 +55,23 @@ class Miscompiled(TorchDispatchMode):
 def test_networks_avoid_what_the_default_compiler_gets_wrong(geometry, every_layer):
     model, x = every_layer(geometry), torch.randn(3, 1, 4, geometry.dim) / 2
     with rietrans.backend("reference"), Miscompiled():
-        assert step(model, model, x)[1].isfinite().all()
+        assert weights_step(model, x)[1].isfinite().all()
 
 
 def expect_one_graph(geometry, model, backend, close):
     x, y = (torch.randn(batch, 1, 4, geometry.dim) / 2 for batch in (3, 5))
     compiled = torch.compile(model, fullgraph=True, backend=backend)
     torch._dynamo.mark_dynamic(x, 0)
-    step(compiled, model, x)
+    weights_step(compiled, x)
     # The statistics are float32, and only inductor rounds them otherwise than eager mode does.
     held = torch.float32 if backend == "inductor" else torch.float64
     results, start = [], copy.deepcopy(model.state_dict())
     with torch.compiler.set_stance("fail_on_recompile"):
         for function in (compiled, model):
             model.load_state_dict(start)
-            results.append([*step(function, model, y), *(t.to(held) for t in model.norm.buffers())])
+            results.append(
+                [*weights_step(function, y), *(t.to(held) for t in model.norm.buffers())]
+            )
     for got, wanted in zip(*results, strict=True):
         close(got, wanted)
 
@@ -207,7 +204,7 @@ def test_every_operator_passes_opcheck(networks):
     with Calls() as calls:
         for m, network in itertools.product(geometries, networks):
             model = network(m, sync=True).double()
-            step(model, model, torch.randn(2, 1, 4, m.dim, dtype=torch.float64) / 2)
+            weights_step(model, torch.randn(2, 1, 4, m.dim, dtype=torch.float64) / 2)
         ball = rietrans.manifold("poincare", 2)
         ball.dist(*ball.random(2, 3).requires_grad_()).sum().backward()
         weight = torch.randn(3, 2, 4, requires_grad=True)  # layers record these two in steps

@@ -60,7 +60,7 @@ class Needed(list, Listener):
     compiling = cached
 
 def needed(name, size, rows, channels, dtype=torch.float32):
-    m = build(name, max(size, 2) if name.startswith(("corr", "grassmann", "rotation")) else size)
+    m = build(name, size)
     with listening(kernels := Needed()):
         step(nn.Linear(m, m, channels, dtype=dtype), m.random(rows, channels, dtype=dtype))
         step(nn.Conv1d(m, m, channels, 1, 2, dtype=dtype), m.random(rows, channels, 2, dtype=dtype))

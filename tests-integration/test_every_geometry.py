@@ -9,26 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from specimens import build
 from torch.func import functional_call
 
 import rietrans
 from rietrans import nn
+from rietrans.testing._suite import step, with_biases
 
 NAMES = rietrans.manifolds()
 each_geometry = pytest.mark.parametrize("name", NAMES)
 quick_on_four = pytest.mark.quick_on("poincare", "spd-lcm", "spd-aim", "grassmann-onb")
-
-
-def build(name, size=3):
-    size = max(size, 2) if name.startswith(("corr", "rotation")) else size
-    return rietrans.manifold(name, *((size + 2, 2) if name.startswith("grassmann") else (size,)))
-
-
-def with_biases(module, std=0.2):
-    for name, parameter in module.named_parameters():
-        if name.endswith("bias"):
-            torch.nn.init.normal_(parameter, std=std)
-    return module
 
 
 def network(m):
@@ -36,12 +26,6 @@ def network(m):
     return with_biases(
         nn.Sequential(conv, nn.Activation(m, torch.nn.Tanh()), nn.Linear(m, m), nn.MLR(m, 3))
     )
-
-
-def step(model, x):
-    x = x.detach().requires_grad_()
-    out = model(x)
-    return [out.detach(), *torch.autograd.grad(out.square().sum(), [x, *model.parameters()])]
 
 
 def test_all_geometries_are_installed():

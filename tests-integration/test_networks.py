@@ -12,18 +12,13 @@ from torch.utils.checkpoint import checkpoint
 
 import rietrans
 from rietrans import nn
+from rietrans.testing._suite import weights_step
 
 quick_on_five = pytest.mark.quick_on("learnable", "spd-lem", "spd-aim", "grassmann-onb", "product")
 
 
 def features(m, batch=3, dtype=torch.float64):
     return torch.randn(batch, 1, 4, m.dim, dtype=dtype) / m.dim**0.5
-
-
-def step(function, model, x):
-    out = function(x)
-    grads = torch.autograd.grad(out.sin().sum(), list(model.parameters()))
-    return out.detach(), torch.cat([grad.flatten() for grad in grads])
 
 
 @pytest.mark.quick_on("poincare", "spd-lem", "spd-pem", "spd-lcm", "rotation")
@@ -89,12 +84,12 @@ def test_pooling_and_residuals_follow_their_definitions(geometry, close):
 
 def test_the_kernels_and_both_containers_agree(geometry, every_layer, close):
     model, x = every_layer(geometry).double(), features(geometry)
-    wanted = step(model, model, x)
+    wanted = weights_step(model, x)
     single = copy.deepcopy(model).float()
     model.rest = torch.nn.Sequential(*model.rest)
     with rietrans.backend("reference"):
-        results = step(model, model, x)
-    for got in (results, step(single, single, x.float())):
+        results = weights_step(model, x)
+    for got in (results, weights_step(single, x.float())):
         close(got[0], wanted[0])
         close(got[1], wanted[1])
 
@@ -131,7 +126,7 @@ def test_per_sample_gradients(geometry, every_layer, close):
     parameters = dict(model.named_parameters())
     grads = torch.vmap(torch.func.grad(loss), (None, 0))(parameters, x)
     assert all(model.get_parameter(key) is value for key, value in parameters.items())
-    close(torch.cat([grad[1].flatten() for grad in grads.values()]), step(model, model, x[1:2])[1])
+    close(torch.cat([grad[1].flatten() for grad in grads.values()]), weights_step(model, x[1:2])[1])
 
 
 @quick_on_five
@@ -145,7 +140,7 @@ def test_checkpointing_and_autocast_change_nothing(geometry, every_layer, close)
         torch.autocast("cpu", torch.bfloat16)(model),
     ):
         torch.manual_seed(1)
-        results.append(step(function, model, x))
+        results.append(weights_step(model, x, through=function))
     for got in results[1:]:
         close(got[0], results[0][0], 1e-6)
         close(got[1], results[0][1], 1e-6)

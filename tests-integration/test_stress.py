@@ -59,16 +59,16 @@ def layouts(draw):
     return lay_out
 
 
-def step(layer, x, before=lambda x: x):
+def summed(layer, x, before=lambda x: x):
     x = x.detach().requires_grad_()
     out = layer(before(x))
     return [out.detach(), *torch.autograd.grad(out.sum(), [x, layer.weight, layer.bias])]
 
 
 def expect_the_reference(layer, x, close):
-    results = step(layer, x)
+    results = summed(layer, x)
     with rietrans.backend("reference"):
-        wanted = step(layer.double(), x.double().contiguous())
+        wanted = summed(layer.double(), x.double().contiguous())
     for got, expected in zip(results, wanted, strict=True):
         close(got, expected)
 
@@ -85,7 +85,7 @@ def test_any_scale_gives_valid_points_and_finite_gradients(
     layer.weight.data *= weight_scale
     layer.bias.data *= bias_scale
     m.check(m.exp0(scale * c).detach())
-    assert all(t.isfinite().all() for t in step(layer, scale * c, m.exp0))
+    assert all(t.isfinite().all() for t in summed(layer, scale * c, m.exp0))
 
 
 @each_geometry
@@ -114,6 +114,6 @@ def test_a_sample_does_not_depend_on_its_neighbours(name, data, scale):
     kept = data.draw(st.integers(0, len(c) - 1))
     others = scale * torch.randn_like(c)
     others[kept] = c[kept]
-    first, second = (step(layer, coords, m.exp0) for coords in (c, others))
+    first, second = (summed(layer, coords, m.exp0) for coords in (c, others))
     assert torch.equal(first[0][kept], second[0][kept])
     assert torch.equal(first[1][kept], second[1][kept])

@@ -31,6 +31,15 @@ def step(function: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any) 
     return [out.detach(), *torch.autograd.grad(out, [x, *parameters], probe_like(out))]
 
 
+def weights_step(
+    model: torch.nn.Module, *args: Any, through: Any = None, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """The output, and the parameters' gradients of the sum of its sines, as one vector."""
+    out = (through or model)(*args, **kwargs)
+    grads = torch.autograd.grad(out.sin().sum(), list(model.parameters()))
+    return out.detach(), torch.cat([grad.flatten() for grad in grads])
+
+
 def probe_like(out: Tensor) -> Tensor:
     """The same random gradient for every dtype and device."""
     generator = torch.Generator().manual_seed(1)

@@ -18,11 +18,18 @@ pytest_plugins = [f"rietrans.testing._suite.{name}" for name in ("fixtures", "gp
 gc.set_threshold(50_000)  # else the collector keeps rescanning torch's and the compilers' objects
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--part", default="1/1", help="K/N runs every Nth test, from the Kth on")
+
+
+@pytest.hookimpl(wrapper=True)  # around the selection by `-m` and `-k`
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "public_data" in item.fixturenames:
             item.add_marker("thorough")
+    yield
+    part, parts = map(int, config.getoption("part").split("/"))
+    items[:] = items[part - 1 :: parts]
 
 
 @pytest.fixture

@@ -14,16 +14,15 @@ PACKAGES = sorted(str(path.parent) for path in Path().glob("packages/*/pyproject
 PROJECT = nox.project.load_toml("pyproject.toml")
 PARALLEL = ["-n", "auto", "--dist", "worksteal"]
 OLDEST_TRITON = "triton==3.6.*"  # comes with torch 2.11
+# An odd count, so that no part gets just the slower of two alternating cases.
+THOROUGH = [f"tests-{k}/13" for k in range(1, 14)] + [f"gpu-{k}/3" for k in range(1, 4)]
+THOROUGH += ["bounds", "oldest-triton"]
 
 
 def install(session: nox.Session, *groups: str, options: Sequence[str] = ()) -> None:
     """All packages, editable so that the sessions share one cache of compiled kernels."""
     editable = [argument for package in PACKAGES for argument in ("-e", package)]
     session.install(*options, *editable, *nox.project.dependency_groups(PROJECT, *groups))
-
-
-def tests_in(folder: str) -> list[str]:
-    return sorted(str(path) for path in Path().glob(f"packages/*/{folder}"))
 
 
 _scripts: list[Path] = []
@@ -62,18 +61,8 @@ def types(session: nox.Session) -> None:
 
 @with_environment
 def tests(session: nox.Session) -> None:
-    """Every package's tests; arguments after `--` go to pytest."""
-    run(
-        session,
-        "pytest",
-        *(session.posargs or [*PARALLEL, *tests_in("tests")]),
-    )
-
-
-@with_environment
-def integration(session: nox.Session) -> None:
-    """The packages together: every geometry in every layer, the command, real data, wheels."""
-    run(session, "pytest", *(session.posargs or [*PARALLEL, "tests-integration"]))
+    """The tests of each package and of all together; arguments after `--` go to pytest."""
+    run(session, "pytest", *(session.posargs or PARALLEL))
 
 
 @contextmanager
@@ -89,12 +78,11 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
     with with_triton(session, triton) as folder:
         pytest = ["pytest", *PARALLEL, *selection]
         env = {"RIETRANS_EMULATE_GPU": "1", "PYTHONPATH": folder}
-        folders = ["tests-gpu", *tests_in("tests-gpu")]
+        folders = ["tests-gpu", *sorted(map(str, Path().glob("packages/*/tests-gpu")))]
         without_data = [
             *(str(path) for folder in folders for path in Path(folder).glob("test_spills.py")),
             "tests-gpu/test_launches.py",
             "tests-integration/test_graph_capture.py",
-            "tests-integration/test_meta_device.py",
         ]
         run(session, *pytest, *without_data, **env)
         with_data = *folders, *(f"--ignore={path}" for path in without_data)
@@ -124,12 +112,19 @@ def build(session: nox.Session) -> None:
 
 
 @with_environment(default=False)
-def thorough(session: nox.Session) -> None:
-    """What takes long: bounds checks, the tests marked `thorough`, and the oldest Triton."""
-    run(session, "pytest", *PARALLEL, "-k", "kernels or stress", NUMBA_BOUNDSCHECK="1")
-    run(session, "pytest", *PARALLEL, "-m", "thorough")
-    if sys.platform == "linux":
-        emulate(session, "triton", "-m", "thorough")
+@nox.parametrize("part", THOROUGH, ids=THOROUGH)
+def thorough(session: nox.Session, part: str) -> None:
+    """What `nox` leaves out, in parts of under ten minutes."""
+    kind, _, share = part.partition("-")
+    if kind == "tests":
+        run(session, "pytest", *PARALLEL, "-m", "thorough", "--part", share)
+    elif kind == "bounds":
+        run(session, "pytest", *PARALLEL, "-k", "kernels or stress", NUMBA_BOUNDSCHECK="1")
+    elif sys.platform != "linux":
+        session.skip("Triton needs Linux")
+    elif kind == "gpu":
+        emulate(session, "triton", "-m", "thorough", "--part", share)
+    else:
         emulate(session, OLDEST_TRITON)
 
 

@@ -7,6 +7,17 @@ from rietrans import nn
 from rietrans.testing._suite import with_biases
 
 NAMES = [*rietrans.manifolds(), "learnable", "product"]
+ONE_OF_EACH = (
+    "learnable",
+    "product",
+    "spd-lcm",
+    "spd-bwm",
+    "grassmann-pp",
+    "sphere",
+    "rotation",
+    "corr-olm",
+)
+"""Between them they have every implementation: the product holds Klein and AIM."""
 
 
 def build(name, size=3):

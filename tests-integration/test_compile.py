@@ -197,7 +197,8 @@ def _one_process_group():
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # read by opcheck itself in torch 2.14
 @pytest.mark.usefixtures("_one_process_group")
-def test_every_operator_passes_opcheck(networks):
+@pytest.mark.parametrize("traced", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_every_operator_passes_opcheck(traced, networks):
     sizes = {"grassmann-onb": (4, 2), "grassmann-pp": (4, 2)}
     geometries = [rietrans.manifold(name, *sizes.get(name, (2,))) for name in rietrans.manifolds()]
     geometries.append(rietrans.manifold("spd-bwm", 2, weight_transport="cholesky"))
@@ -222,5 +223,7 @@ def test_every_operator_passes_opcheck(networks):
     defined = {f"rietrans::{name}{end}" for name in ours for end in ("", "_backward")}
     defined &= set(torch._C._dispatch_get_all_op_names())
     assert {operator.name() for operator in calls.first} == defined
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    checks = ["test_aot_dispatch_dynamic"] if traced else checks
     for operator, args in calls.first.items():
-        torch.library.opcheck(operator, args)
+        torch.library.opcheck(operator, args, test_utils=checks)

@@ -32,7 +32,7 @@ with torch.inference_mode():
 """
 
 
-@pytest.mark.quick_on("spd-lcm")
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", rietrans.manifolds())
 def test_a_later_process_compiles_nothing(name, tmp_path):
     def run(*arguments):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from specimens import ONE_OF_EACH
 
 import rietrans
 from rietrans import nn
@@ -25,6 +26,7 @@ def test_points_stay_valid_when_products_round_to_tf32(geometry, path, monkeypat
         m.check(points.detach())
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_operators_that_wait_for_the_device_stay_out_of_cuda_graphs(geometry, every_layer):
     network, c = every_layer(geometry), torch.randn(3, 1, 4, geometry.dim)
     with rietrans.backend("reference"):

@@ -1,6 +1,8 @@
 """Every layer on the meta device, where a tensor that was made on the CPU by mistake raises."""
 
+import pytest
 import torch
+from specimens import ONE_OF_EACH
 
 from rietrans import nn
 
@@ -11,6 +13,7 @@ def expect_meta_gradients(model, x):
     assert all(t.is_meta for t in (out, *grads))
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_every_layer(geometry, every_layer):
     expect_meta_gradients(every_layer(geometry), torch.empty(3, 1, 4, geometry.dim, device="meta"))
 
@@ -23,6 +26,7 @@ def test_padding_and_handing_over(geometry):
         expect_meta_gradients(container(*layers), m.random(3, 1, 2, device="meta").detach())
 
 
+@pytest.mark.quick_on("hyperboloid", "spd-lem")
 def test_the_least_size(geometry, every_layer):
     """torch 2.11 infers another shape for the norm of one entry than it computes."""
     m = geometry.with_dim(1)

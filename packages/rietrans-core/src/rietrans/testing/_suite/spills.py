@@ -15,7 +15,7 @@ from rietrans.kernels._trial import Trials
 pytest_plugins = ["rietrans.testing._suite.fixtures"]
 
 
-@pytest.fixture(params=[80, 90], ids=["sm_80", "sm_90"])
+@pytest.fixture(params=[pytest.param(80, marks=pytest.mark.thorough), 90], ids=["sm_80", "sm_90"])
 def compiled(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> dict[str, Any]:
     """Collects the name and the code of each kernel launched, which is compiled instead of run."""
     if os.environ.get("RIETRANS_EMULATE_GPU") != "1" or os.environ.get("TRITON_INTERPRET") == "1":

@@ -234,7 +234,10 @@ def test_nothing_that_is_kept_grows_with_the_square_of_the_length(masks):
 
 @quick
 def test_the_encoder_layer_is_its_parts(geometry, close):
-    m, layer = geometry, drawn(nn.TransformerEncoderLayer(geometry, 2, 7)).double().eval()
+    m, layer = (
+        geometry,
+        drawn(nn.TransformerEncoderLayer(geometry, 2, 7, max_norm=None)).double().eval(),
+    )
     x, wide = m.random(2, 4, dtype=torch.float64), layer.linear1.target
     y = m.add(x, layer.self_attn(layer.norm1(x), is_causal=True))
     hidden = wide.exp0(wide.log0(layer.linear1(layer.norm2(y))).relu())
@@ -254,7 +257,7 @@ def test_torchs_encoder_stacks_it(geometry, close):
 def test_coordinates_pass_through_where_no_point_could(close):
     m = rietrans.manifold("klein", 4)
     layers = [nn.TransformerEncoderLayer(m, 2, dropout=0.0) for _ in range(2)]
-    model = nn.Sequential(nn.Exp0(m), *layers, nn.Log0(m))
+    model = nn.Sequential(nn.Exp0(m, None), *layers, nn.Log0(m))
     c = 12 * torch.nn.functional.normalize(torch.randn(2, 3, 4), dim=-1)
     close(model(c), torch.nn.Sequential(*copy.deepcopy(model).double())(c.double()))
 

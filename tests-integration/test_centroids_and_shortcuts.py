@@ -125,14 +125,16 @@ def test_a_plugin_may_mean_something_else_by_the_new_names(close):
     m = type("Older", (PlainSphere,), dict.fromkeys(("add", "centroid", "embed"), unrelated))(3)
     assert m.add("own") == m.centroid("own") == "own"
     x = points(m, 2, 1, 3, dtype=torch.float32)
-    model = nn.Sequential(nn.Residual(m, torch.nn.Identity()), nn.GlobalAvgPool(m, mean="centroid"))
+    model = nn.Sequential(
+        nn.Residual(m, torch.nn.Identity(), max_norm=None), nn.GlobalAvgPool(m, mean="centroid")
+    )
     close(model(x), m.exp0(2 * m.log0(x).mean(2)))
 
 
 def test_a_shortcut_may_come_from_another_manifold(geometry, close):
     m, source = geometry, rietrans.manifold("spd-lem", 2)
     block, shortcut = (nn.Conv1d(source, m, 1, 2, size, 2) for size in (2, 1))
-    layer, x = nn.Residual(m, block, shortcut), source.random(3, 1, 4)
+    layer, x = nn.Residual(m, block, shortcut, max_norm=None), source.random(3, 1, 4)
     wanted = m.log0(m.add(shortcut(x), block(x)))
     close(m.log0(layer(x)), wanted)
     close(nn.Sequential(nn.Exp0(source), layer, nn.Log0(m))(source.log0(x)), wanted)

@@ -54,7 +54,7 @@ def test_each_tap_adds_its_responses(geometry, with_gradients, close):
     c = 0.4 * torch.randn(2, 2, 2, 2, m.dim, dtype=torch.float64) / m.dim**0.5
     wanted = with_gradients(one_by_one, c)
     for model in (nn.Sequential, torch.nn.Sequential):
-        for a, b in zip(with_gradients(model(nn.Exp0(m), layer), c), wanted, strict=True):
+        for a, b in zip(with_gradients(model(nn.Exp0(m, None), layer), c), wanted, strict=True):
             close(a, b)
 
 

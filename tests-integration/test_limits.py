@@ -48,13 +48,14 @@ def accuracy(m, hidden, batch):
 HIDDEN = {
     "none": lambda m: [],
     "residual": lambda m: [nn.Residual(m, nn.Linear(m, m))],
+    "norm": lambda m: [nn.BatchNorm(m, mean="centroid")],
     "dropout": lambda m: [nn.Dropout(m, 0.3)],
 }
 
 
 @pytest.mark.parametrize(
     ("name", "hidden"),
-    [("rotation", "none"), ("rotation", "residual"), *((name, "dropout") for name in CLOSED)],
+    [*(("rotation", hidden) for hidden in HIDDEN), ("sphere", "dropout"), ("grassmann", "dropout")],
 )
 def test_a_small_network_trains(name, hidden):
     m = CLOSED[name]()
@@ -136,6 +137,14 @@ def test_each_factor_of_a_product_has_its_own_limit(close):
     close(m.log0(nn.Residual(m, torch.nn.Identity())(linear(c))), wanted, 1e-6)
 
 
+def test_a_product_hands_on_what_no_point_could_hold(close):
+    m = rietrans.Product(rietrans.manifold("klein", 1), rietrans.manifold("sphere", 1))
+    linear = nn.Linear(rietrans.Euclidean(2), m)
+    linear.weight.data = torch.eye(2).unsqueeze(1)
+    model = nn.Sequential(linear, nn.Activation(m, torch.relu), nn.Log0(m))
+    close(model(torch.tensor([50.0, 1.0])), [50.0, 1.0])
+
+
 def response_layers(m, **options):
     """Each answers a point with its response to the first axis."""
     line, edges = rietrans.Euclidean(1), torch.zeros(2, 0, dtype=torch.int64)
@@ -163,6 +172,18 @@ def test_a_response_fades_over_the_last_quarter(name, gamma, close):
             if gamma:
                 layer.bias.data.fill_(gamma)
             close(layer(x, *more).flatten(), wanted)
+
+
+@pytest.mark.parametrize("name", ["circle", "rotation"])
+def test_the_steps_of_a_batch_norm_fade_too(name, close):
+    m = FADING[name]()
+    x = m.exp0(torch.tensor([[1.0], [0.999 * math.pi]]) * torch.eye(1, m.dim))
+    for fade, wanted in (("auto", [1.0, 0.0]), (False, [1.0, 0.999 * math.pi])):
+        options = {"eps": 0, "max_norm": None, "fade": fade}
+        plain, domains = nn.BatchNorm(m, **options), nn.DomainBatchNorm(m, 1, **options)
+        domains.num_points_tracked += 1
+        for out in (plain.eval()(x), domains.eval()(x, torch.tensor([0, 0]))):
+            close(m.log0(out)[:, 0] / plain.weight, wanted, 1e-3)
 
 
 def test_each_plane_of_a_rotation_fades_on_its_own(close):
@@ -245,7 +266,7 @@ def every_limit(m, made="auto", moved="auto", fade="auto"):
         nn.Activation(m, torch.exp, max_norm=moved),
         nn.Dropout(m, max_norm=moved),
         nn.Residual(m, nn.LayerNorm(m, max_norm=made), max_norm=moved),
-        nn.BatchNorm(m, max_norm=made),
+        nn.BatchNorm(m, max_norm=made, fade=fade),
         nn.Translation(m, max_norm=moved),
         nn.MLR(m, 3, fade=fade),
     )

@@ -75,7 +75,7 @@ class Activation(Limited, OnManifold):
             )
         if type(f) not in _SHRINKING_MODULES and f not in _SHRINKING_FUNCTIONS:
             return _lengthened(x, c, out, self.max_norm, math.inf)
-        return x._with_tensor(out) if x._form == "coords" else Points.from_coords(x.manifold, out)
+        return x._with_tensor(out) if x._inside else Points.from_coords(x.manifold, out, x.bound)
 
     def extra_repr(self) -> str:
         return f"{self.manifold}, {getattr(self.function, '__name__', self.function)}"

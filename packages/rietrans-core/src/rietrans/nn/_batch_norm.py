@@ -11,7 +11,7 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import traced
 from rietrans.kernels.processes import sum_over_processes
 from rietrans.nn._layer import Device
-from rietrans.nn._limits import MaxNorm
+from rietrans.nn._limits import Fade, MaxNorm
 from rietrans.nn._normalising import Normalising
 
 
@@ -29,6 +29,7 @@ class BatchNorm(Normalising):
             `track_running_stats`.
         max_norm: Shortens the scaled steps and the bias, as `Linear` does its output. With
             `"auto"`, their sum can't wrap around a closed manifold either.
+        fade: Fades the steps near the mean's cut locus, as `Linear` does its responses.
         sync: True shares the statistics in training across all processes of `torch.distributed`,
             and a process group across that group.
         device: As in torch.
@@ -64,6 +65,7 @@ class BatchNorm(Normalising):
         track_running_stats: bool = True,
         *,
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         sync: Any = False,
         device: Device = None,
         dtype: torch.dtype | None = None,
@@ -76,6 +78,7 @@ class BatchNorm(Normalising):
             momentum,
             affine,
             max_norm=max_norm,
+            fade=fade,
             device=device,
             dtype=dtype,
             mean=mean,
@@ -103,7 +106,7 @@ class BatchNorm(Normalising):
         x = self._channels_last(a, x)
         rows = x.flatten(0, x.ndim - len(a.shape) - 2)
         # A kernel makes the steps from the mean anew in each pass. Otherwise they are kept.
-        fused = a._replaces("rescale") and self.max_norm is None
+        fused = a._replaces("rescale") and self.max_norm is None and not self.fade
         if self.training or not self.track_running_stats:
             mean, offsets, variance = self._statistics(a, rows, fused)
         else:
@@ -116,7 +119,7 @@ class BatchNorm(Normalising):
             )
             moved = a.rescale(mean, rows, scale, self._centre(a, bias))
         else:
-            moved = self._take(a, offsets * scale.unsqueeze(-1))
+            moved = self._take(a, self._faded(offsets) * scale.unsqueeze(-1))
         return self._channels_back(a, moved.reshape(x.shape))
 
     def _statistics(

@@ -15,8 +15,8 @@ from rietrans._torch.precision import allows_tf32, full_precision
 from rietrans.kernels.checks import as_count
 from rietrans.kernels.vectors import flat_offset
 from rietrans.nn._layer import Device, as_manifold
-from rietrans.nn._limits import MaxNorm
-from rietrans.nn._linear import Fade, ResponseLayer
+from rietrans.nn._limits import Fade, MaxNorm
+from rietrans.nn._linear import ResponseLayer
 from rietrans.nn._points import Points
 from rietrans.nn._window import Sizes, Window
 

@@ -11,8 +11,7 @@ from rietrans._geometry.staged import is_affine, respond_for, stage_for
 from rietrans._torch.precision import full_precision
 from rietrans.nn._conv import Convolution
 from rietrans.nn._layer import Device
-from rietrans.nn._limits import MaxNorm
-from rietrans.nn._linear import Fade
+from rietrans.nn._limits import Fade, MaxNorm
 from rietrans.nn._points import Points
 from rietrans.nn._window import Sizes, per_axis
 

@@ -13,7 +13,7 @@ from rietrans._torch.transforms import may_branch
 from rietrans.kernels.checks import as_count
 from rietrans.nn._indices import as_indices
 from rietrans.nn._layer import Device
-from rietrans.nn._limits import MaxNorm
+from rietrans.nn._limits import Fade, MaxNorm
 from rietrans.nn._normalising import Normalising
 from rietrans.nn._points import Points
 
@@ -28,7 +28,8 @@ class DomainBatchNorm(Normalising):
         manifold: Where the points lie.
         num_domains: How many there are, with those that `adapt` will fill later.
         num_channels: C. Without it, all points of a domain share one mean.
-        eps: As for `BatchNorm`, and so are `affine`, `max_norm`, `device`, `dtype` and `mean`.
+        eps: As for `BatchNorm`, and so are `affine`, `max_norm`, `fade`, `device`, `dtype` and
+            `mean`.
         momentum: The least share of a batch in its domains' estimates. The first batches get
             more, so that all points so far count alike; with None they always do.
         rescale: False only centres. The layer then has no weight.
@@ -66,6 +67,7 @@ class DomainBatchNorm(Normalising):
         *,
         rescale: bool = True,
         max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
         mean: Mean = "frechet",
         device: Device = None,
         dtype: torch.dtype | None = None,
@@ -77,6 +79,7 @@ class DomainBatchNorm(Normalising):
             momentum,
             affine,
             max_norm=max_norm,
+            fade=fade,
             device=device,
             dtype=dtype,
             mean=mean,
@@ -114,6 +117,7 @@ class DomainBatchNorm(Normalising):
             rows = held.flatten(0, last)
             domain = domain[:, None].expand(-1, math.prod(held.shape[1 : last + 1])).flatten()
             steps, variance = (self._updated if self.training else self._stored)(a, rows, domain)
+            steps = self._faded(steps)
             if self.rescale:
                 steps = steps * self._scale(variance).index_select(0, domain).unsqueeze(-1)
             moved = self._take(a, steps).reshape(held.shape)

@@ -7,8 +7,8 @@ from rietrans._geometry.manifold import Manifold
 from rietrans._torch.precision import full_precision
 from rietrans.nn._indices import as_edges
 from rietrans.nn._layer import Device, as_manifold, expect_points_axis
-from rietrans.nn._limits import MaxNorm
-from rietrans.nn._linear import Dense, Fade
+from rietrans.nn._limits import Fade, MaxNorm
+from rietrans.nn._linear import Dense
 from rietrans.nn._points import Points
 
 

@@ -19,6 +19,7 @@ from rietrans.nn._layer import OneLineLayer
 from rietrans.nn._points import Points
 
 MaxNorm = float | Literal["auto"] | None
+Fade = bool | Literal["auto"]
 Limit = float | list["Limit"] | None
 """A length, or none; for a product, a list with that of each factor."""
 
@@ -54,6 +55,11 @@ class Limited(OneLineLayer):
         """For a layer that makes points anew, and so must keep them within any `radius`."""
         whole = 0.95 * m.radius if m.radius < math.inf else None
         self._set_max_norm(given, default_limit(m), whole)
+
+    def _set_fade(self, given: Fade, m: Manifold) -> None:
+        if not (isinstance(given, bool) or is_auto(given)):
+            raise ValueError(f"fade must be True, False or 'auto', got {given!r}")
+        self._set_limit("fade", given, m._fades, False)
 
     def get_extra_state(self) -> Tensor:
         """The limits, as a tensor."""
@@ -130,7 +136,7 @@ def points_within(m: Manifold, c: Tensor, limit: Limit) -> Points:
     if not isinstance(limit, list):
         return Points.from_coords(m, c, limit or math.inf)
     x = Points.from_coords(m, c)
-    x._form = "coords"  # each factor is within its own radius
+    x._form, x._inside = "coords", True
     return x
 
 

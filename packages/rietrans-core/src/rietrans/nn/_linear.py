@@ -1,7 +1,7 @@
 """The fully connected layer, the classifier, and what all layers made of responses share."""
 
 import math
-from typing import Literal, cast
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -17,10 +17,8 @@ from rietrans.nn._layer import (
     in_dtype_of,
     new_parameter,
 )
-from rietrans.nn._limits import Limited, MaxNorm, is_auto, points_within, shortened
+from rietrans.nn._limits import Fade, Limited, MaxNorm, points_within, shortened
 from rietrans.nn._points import Points
-
-Fade = bool | Literal["auto"]
 
 
 class ResponseLayer(Limited):
@@ -36,9 +34,7 @@ class ResponseLayer(Limited):
         super().__init__()
         self.source, self.target = as_manifold("source", source), target
         self._limit_output(max_norm, source if target is None else target)
-        if not (isinstance(fade, bool) or is_auto(fade)):
-            raise ValueError(f"fade must be True, False or 'auto', got {fade!r}")
-        self._set_limit("fade", fade, source._fades, False)
+        self._set_fade(fade, source)
 
     def _create_parameters(
         self,

@@ -14,6 +14,7 @@ from rietrans.nn._layer import (
     spread_of,
 )
 from rietrans.nn._limits import (
+    Fade,
     Limit,
     Limited,
     MaxNorm,
@@ -29,6 +30,7 @@ class Normalising(Limited, MovingLayer):
 
     _mean: Mean = "frechet"
     _max_sum: Limit
+    fade: bool
     weight: torch.nn.Parameter | None
     bias: torch.nn.Parameter | None
     running_mean: Tensor
@@ -43,6 +45,7 @@ class Normalising(Limited, MovingLayer):
         affine: bool,
         *,
         max_norm: MaxNorm,
+        fade: Fade,
         device: Device,
         dtype: torch.dtype | None,
         mean: Mean,
@@ -57,6 +60,7 @@ class Normalising(Limited, MovingLayer):
         self._set_limit(
             "_max_sum", "auto" if is_auto(max_norm) else None, closed_limit(manifold), None
         )
+        self._set_fade(fade, manifold)
         self._spread = spread_of(manifold)
         shapes = (self.num_channels or 1,), (self.num_channels or 1, manifold.dim)
         weight, bias = (new_parameter(self, shape, device, dtype) for shape in shapes)
@@ -102,6 +106,10 @@ class Normalising(Limited, MovingLayer):
 
     def _centre(self, a: Arithmetic, bias: Tensor) -> Tensor:
         return a.exp0(shortened(self.manifold, bias.to(a.dtype), self.max_norm))
+
+    def _faded(self, steps: Tensor) -> Tensor:
+        """The steps from a mean, which would jump at its cut locus."""
+        return self.manifold.fade_step(steps) if self.fade and self.manifold._fades else steps
 
     def _take(self, a: Arithmetic, steps: Tensor) -> Tensor:
         """The ends of these steps from the learned point."""

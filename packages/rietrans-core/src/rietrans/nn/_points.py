@@ -37,6 +37,7 @@ class Points:
     """
 
     _holder: Arithmetic
+    _inside = False  # each factor's coordinates are within its radius, and so are any shorter ones
 
     def __init__(self, manifold: Manifold, x: Tensor) -> None:
         self.manifold, self.bound, self._tensor = manifold, math.inf, x
@@ -47,7 +48,8 @@ class Points:
     def from_coords(manifold: Manifold, c: Tensor, bound: float = math.inf) -> "Points":
         """The points `exp0(c)`. A true `bound` within the radius lets `c` be handed on."""
         x = Points(manifold, c)
-        x.bound, x._form = bound, "coords" if bound <= manifold.radius else "any coords"
+        x.bound, x._inside = bound, bound <= manifold.radius
+        x._form = "coords" if x._inside else "any coords"
         return x
 
     @staticmethod
@@ -101,7 +103,7 @@ class Points:
     def _with_tensor(self, tensor: Tensor) -> "Points":
         """Other points or coordinates of the same form and bound."""
         x = Points(self.manifold, tensor)
-        x.bound, x._form = self.bound, self._form
+        x.bound, x._form, x._inside = self.bound, self._form, self._inside
         return x
 
     def _has_coords(self) -> bool:

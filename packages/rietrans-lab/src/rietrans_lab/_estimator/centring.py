@@ -15,7 +15,9 @@ def centring_layer(m: Manifold, domains: int, channels: int | None) -> nn.Domain
     # A spread from a few calibration trials, perhaps all at rest, would mislead.
     # Data is not trained towards a cut locus, so it keeps nearly the whole radius.
     limit = 0.95 * m.radius if m.radius < math.inf else None
-    return nn.DomainBatchNorm(m, domains, channels, affine=False, rescale=False, max_norm=limit)
+    return nn.DomainBatchNorm(
+        m, domains, channels, affine=False, rescale=False, max_norm=limit, fade=False
+    )
 
 
 @dataclass

@@ -99,7 +99,7 @@ class Exp0(Limited, OnManifold):
 
 def _fitted(m: Manifold, c: Tensor, limit: Limit) -> Tensor:
     """Coordinates within the limit, whose point their dtype holds."""
-    if isinstance(m, Product) and not isinstance(limit, float):
+    if isinstance(m, Product) and (limit is None or isinstance(limit, list)):
         parts = m.factors, m._coords(c), limit or [None] * len(m.factors)
         return torch.cat([_fitted(*part) for part in zip(*parts, strict=True)], -1)
     assert not isinstance(limit, list)

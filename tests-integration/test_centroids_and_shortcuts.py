@@ -120,7 +120,7 @@ def test_the_kind_of_mean_is_checked_and_shown(layer):
 def test_a_shortcut_may_come_from_another_manifold(geometry, close):
     m, source = geometry, rietrans.manifold("spd-lem", 2)
     block, shortcut = (nn.Conv1d(source, m, 1, 2, size, 2) for size in (2, 1))
-    layer, x = nn.Residual(m, block, shortcut), source.random(3, 1, 4)
+    layer, x = nn.Residual(m, block, shortcut, max_norm=None), source.random(3, 1, 4)
     wanted = m.log0(m.add(shortcut(x), block(x)))
     close(m.log0(layer(x)), wanted)
     close(nn.Sequential(nn.Exp0(source), layer, nn.Log0(m))(source.log0(x)), wanted)

@@ -16,6 +16,7 @@ from rietrans.nn._layer import (
     spread_of,
 )
 from rietrans.nn._limits import (
+    Fade,
     Limit,
     Limited,
     MaxNorm,
@@ -31,6 +32,7 @@ class Normalising(Limited, MovingLayer):
     """A layer that scales the steps from a mean, and takes them from a learned point."""
 
     _max_sum: Limit
+    fade: bool
     weight: torch.nn.Parameter | None
     bias: torch.nn.Parameter | None
     running_mean: Tensor
@@ -45,6 +47,7 @@ class Normalising(Limited, MovingLayer):
         affine: bool,
         *,
         max_norm: MaxNorm,
+        fade: Fade,
         device: Device,
         dtype: torch.dtype | None,
         mean: Mean,
@@ -59,6 +62,7 @@ class Normalising(Limited, MovingLayer):
         self._set_limit(
             "_max_sum", "auto" if is_auto(max_norm) else None, closed_limit(manifold), None
         )
+        self._set_fade(fade, manifold)
         self._spread = spread_of(manifold)
         shapes = (self.num_channels or 1,), (self.num_channels or 1, manifold.dim)
         weight, bias = (new_parameter(self, shape, device, dtype) for shape in shapes)
@@ -118,6 +122,10 @@ class Normalising(Limited, MovingLayer):
 
     def _centre(self, a: Arithmetic, bias: Tensor) -> Tensor:
         return a.exp0(shortened(self.manifold, bias.to(a.dtype), self.max_norm))
+
+    def _faded(self, steps: Tensor) -> Tensor:
+        """The steps from a mean, which would jump at its cut locus."""
+        return self.manifold.fade_step(steps) if self.fade and self.manifold._fades else steps
 
     def _take(self, a: Arithmetic, steps: Tensor) -> Tensor:
         """The ends of these steps from the learned point."""

@@ -44,7 +44,7 @@ def test_huge_coordinates_stay_finite(name, dtype, device):
     sizes = torch.tensor([[0], [1e4], [torch.finfo(dtype).max / 8]], dtype=dtype)
     c, layer = (
         (sizes * torch.randn(3, m.dim)).to(device),
-        with_biases(nn.MLR(m, 2), 30).to(device, dtype),
+        with_biases(nn.MLR(m, 2), 30).to(device, dtype).eval(),
     )
     m.check(m.exp0(c))
     assert all(t.isfinite().all() for t in step(lambda c: layer(m.exp0(c)), c))

@@ -107,9 +107,11 @@ def test_padding_does_not_count_for_the_scale():
     assert nn.MultiheadAttention(manifold("spd-bwm", 3), 1)(x, is_causal=True).isfinite().all()
 
 
-def test_log_cholesky_which_may_still_learn_only_warns():
-    with pytest.warns(UserWarning, match="divide by that"):
-        nn.MLR(manifold("spd-lcm", 3), 2)(covariances(1e-12))
+def test_log_cholesky_which_may_still_learn_is_not_stopped():
+    layer = nn.MLR(manifold("spd-lcm", 3), 2)
+    assert layer(covariances(1e-12)).isfinite().all()
+    with rietrans.validate(), pytest.warns(UserWarning, match="divide by that"):
+        layer(covariances(1e-12))
 
 
 @pytest.mark.parametrize("layer", ["Linear", "encoder"])

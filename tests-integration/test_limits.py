@@ -239,7 +239,7 @@ def test_the_limit_follows_the_curvature_and_the_dtype(root, learnable, dtype, c
         m.log_scale.data.fill_(2 * math.log(root))
     limit = 0.9 * {torch.float32: 15.94, torch.float64: 34.66}[dtype] / root
     c = of_length(1, m, dtype=dtype)
-    close(layers(c * 0.49 * limit), c * 0.49 * limit)
+    close(layers(c * 0.99 * limit), c * 0.99 * limit)
     close(layers(c * 100 * limit), c * limit, 1e-3)
 
 
@@ -263,7 +263,7 @@ def every_limit(m, made="auto", moved="auto", fade="auto"):
     model = nn.Sequential(
         nn.Exp0(m) if moved == "auto" else nn.Exp0(m, moved),
         nn.Linear(m, m, max_norm=made, fade=fade),
-        nn.Activation(m, torch.exp, max_norm=moved),
+        nn.Activation(m, lambda c: 1.5 * c, max_norm=moved),
         nn.Dropout(m, max_norm=moved),
         nn.Residual(m, nn.LayerNorm(m, max_norm=made), max_norm=moved),
         nn.BatchNorm(m, max_norm=made, fade=fade),
@@ -287,6 +287,7 @@ def without_records(state):
     return {k: t for k, t in state.items() if k.endswith(stamps) or "_extra_state" not in k}
 
 
+@pytest.mark.filterwarnings("ignore:.*cut locus")  # without limits
 @pytest.mark.parametrize("name", [*CLOSED, "poincare", "product"])
 def test_a_checkpoint_brings_its_limits(name):
     m = {

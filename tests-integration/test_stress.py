@@ -39,7 +39,7 @@ def problems(draw, name):
     m = rietrans.manifold(name, *sizes, **draw(st.fixed_dictionaries(OPTIONS.get(name, {}))))
     batch, channels, dtype = draw(st.integers(1, 19)), draw(st.integers(1, 3)), draw(dtypes)
     torch.manual_seed(draw(st.integers(0, 1000)))
-    layer = nn.MLR(m, draw(st.integers(1, 19)), channels, dtype=dtype)
+    layer = nn.MLR(m, draw(st.integers(1, 19)), channels, dtype=dtype).eval()  # at any scale
     length = min(m.unit, m.radius / 3)
     torch.nn.init.uniform_(layer.bias, -length, length)
     c = torch.nn.functional.normalize(torch.randn(batch, channels, m.dim, dtype=dtype), dim=-1)

@@ -39,7 +39,7 @@ def test_beyond_the_kernels_the_library_serves(agree):
 
 
 def test_the_cut_locus_and_random_subspaces(device, agree):
-    layer = nn.MLR(rietrans.manifold("grassmann-onb", 4, 2), 3)
+    layer = nn.MLR(rietrans.manifold("grassmann-onb", 4, 2), 3).eval()
     agree(layer, torch.linalg.qr(torch.randn(3, 4, 2)).Q)
     x = torch.eye(4, device=device)[:, 2:]
     assert all(t.isfinite().all() for t in step(layer.to(device), x))

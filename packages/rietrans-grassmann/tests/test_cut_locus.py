@@ -45,7 +45,7 @@ def test_unfitted_it_is_fitted_to_uniform_subspaces(close):
 
 def test_a_layer_jumps_across_the_cut_locus_and_behind_the_line_it_does_not():
     line, x = ProjectorLine(BASES), at_angles(89.99, 90.01)
-    assert rietrans.nn.MLR(BASES, 8)(x).diff(dim=0).norm() > 1
+    assert rietrans.nn.MLR(BASES, 8).eval()(x).diff(dim=0).norm() > 1
     assert 0 < rietrans.nn.MLR(line.target, 8)(line(x)).diff(dim=0).norm() < 1e-3
 
 
@@ -84,7 +84,7 @@ def test_misuse_is_named(misuse, message):
 
 @each_view
 def test_validate_warns_when_over_a_quarter_lie_near_the_cut_locus(m):
-    layer, line = rietrans.nn.MLR(m, 3), ProjectorLine(m)
+    layer, line = rietrans.nn.MLR(m, 3).eval(), ProjectorLine(m)
     many = BASES.convert(at_angles(81.0, 95, 0, 0, 0), m)
     layer(many)  # any other warning is an error here
     with rietrans.validate():

@@ -69,6 +69,7 @@ def test_the_inputs_have_the_papers_shapes(radar, options, shape):
         "grnn --method grnn-onb",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*cut locus")  # GrNN takes its subspaces as they are
 def test_each_input_tells_the_simulated_drones_apart(reproduce, data, arguments):
     made = CliRunner().invoke(prepare._main, ["simulated-rotors", "--data", str(data)])
     assert made.exit_code == 0, made.output

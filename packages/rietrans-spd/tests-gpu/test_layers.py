@@ -51,7 +51,7 @@ def test_beyond_the_kernels_the_library_serves(agree):
 def test_repeated_spread_and_scaled_eigenvalues(name, values, agree):
     turn = torch.linalg.qr(torch.randn(3, 3, dtype=torch.float64)).Q
     x = turn * turn.new_tensor(values) @ turn.T
-    agree(with_biases(nn.MLR(rietrans.manifold(name, 3), 3)), (x + x.T) / 2)
+    agree(with_biases(nn.MLR(rietrans.manifold(name, 3), 3)).eval(), (x + x.T) / 2)
 
 
 @pytest.mark.parametrize("name", ["spd-lem", "spd-lcm", "spd-aim"])

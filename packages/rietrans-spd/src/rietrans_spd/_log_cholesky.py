@@ -1,7 +1,6 @@
 """The log-Cholesky metric."""
 
 import math
-import warnings
 from typing import cast
 
 import torch
@@ -64,7 +63,3 @@ class LogCholesky(SPD, FlatManifold):
     def caveat(self, x: Tensor) -> str | None:
         """Coordinates grow with the scale's root below the diagonal, and its logarithm on it."""
         return scale_caveat(x, 1e-5, 1e5)
-
-    def check_for_training(self, x: Tensor) -> None:
-        if caveat := self.caveat(x):
-            warnings.warn(f"{self}: {caveat}", stacklevel=2)

@@ -76,6 +76,10 @@ class MultiheadAttention(Attention):
             )
         return True
 
+    def __dir__(self) -> list[str]:
+        # Some tools read every attribute that is listed, such as `torch.jit.trace`.
+        return [name for name in super().__dir__() if name != "batch_first"]  # type: ignore[no-untyped-call]
+
     def _ends(self) -> tuple[Manifold, Manifold]:
         return self.manifold, self.manifold
 

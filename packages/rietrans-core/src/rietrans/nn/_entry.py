@@ -12,7 +12,7 @@ from rietrans._geometry.product import Product
 from rietrans._torch.modes import modes
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_count, as_floating
-from rietrans.kernels.numerics import shorten_huge
+from rietrans.kernels.numerics import length_of, may_branch, shorten_huge
 from rietrans.kernels.vectors import soft_clip_norm
 from rietrans.nn._indices import as_indices
 from rietrans.nn._layer import (
@@ -29,6 +29,7 @@ from rietrans.nn._limits import (
     default_limit,
     is_auto,
     points_within,
+    share_kept,
     shortened,
 )
 from rietrans.nn._points import Points, as_tensor
@@ -47,8 +48,8 @@ class Exp0(Limited, OnManifold):
     Args:
         manifold: Where the points are to lie.
         max_norm: Shortens the features smoothly, to less than this, as `Linear` does. `"auto"` is
-            the limit of `Linear`, or the manifold's `dtype_radius` if that is less, so that the
-            point is never lost. None is no limit.
+            the limit of `Linear`, and also cuts what is longer than the manifold's `dtype_radius`,
+            so that the point is never lost. None is no limit.
 
     Shape:
         [..., dim] to [..., *point].
@@ -106,11 +107,15 @@ def _fitted(m: Manifold, c: Tensor, limit: Limit) -> Tensor:
     radius = m.dtype_radius(c.dtype)
     if radius is None:  # it then gets what a stored point would keep
         return soft_clip_norm(c, limit) if limit else m.log0(m.exp0(c))
+    c = soft_clip_norm(c, limit)
     if isinstance(radius, Tensor):
         radius = radius.to(c.dtype)
-        return soft_clip_norm(soft_clip_norm(shorten_huge(c) / radius, 1.0) * radius, limit)
-    radius = min(radius, limit or math.inf)
-    return soft_clip_norm(c, radius if radius < math.inf else None)
+    elif radius >= (limit or math.inf):
+        return c
+    if may_branch(c) and (length_of(c.detach()) <= radius).all():
+        return c
+    c = shorten_huge(c)
+    return c * share_kept(radius, c)
 
 
 class Log0(OnManifold):

@@ -63,10 +63,11 @@ class Layer(torch.nn.Module):
         """An input as points of `manifold`, after the checks that every layer makes."""
         taken = self._taken_points(x, manifold)
         if self.training and not traced() and self._untrained:
-            self._check_first_batch(taken)
+            # Coordinates that are handed on are a layer's own work, which no user can scale.
+            self._check_first_batch(taken, isinstance(x, Points) and x._form.endswith("coords"))
         return taken
 
-    def _check_first_batch(self, x: Points) -> None:
+    def _check_first_batch(self, x: Points, hidden: bool) -> None:
         """It waits for the device, so no later step does it, and no recorded graph holds it."""
         given = x._tensor
         blind = transformed() or given.device.type == "meta" or not given.numel()
@@ -75,7 +76,7 @@ class Layer(torch.nn.Module):
         if given.is_cuda and torch.cuda.is_current_stream_capturing():
             return
         m = x.manifold
-        looks = type(m).check_for_training is not Manifold.check_for_training
+        looks = not hidden and type(m).check_for_training is not Manifold.check_for_training
         if looks and any(parameter.requires_grad for parameter in self.parameters()):
             with torch.no_grad():
                 m.check_for_training(x.points())

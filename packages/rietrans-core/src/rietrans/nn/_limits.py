@@ -140,7 +140,9 @@ def points_within(m: Manifold, c: Tensor, limit: Limit) -> Points:
     return x
 
 
-def _share_kept(limit: float, c: Tensor, start: Tensor | None = None) -> Tensor:
+def share_kept(limit: Any, c: Tensor, start: Tensor | None = None) -> Tensor:
+    """The factor that cuts `c` to the limit, or to the length of `start` if that is more."""
+
     def squared(c: Tensor) -> Tensor:
         return (c * c).sum(-1, keepdim=True)
 
@@ -151,7 +153,7 @@ def _share_kept(limit: float, c: Tensor, start: Tensor | None = None) -> Tensor:
 
 def capped(m: Manifold, c: Tensor, start: Tensor, limit: Limit) -> Tensor:
     """`c`, cut to the limit, or to the length of the coordinates `start` if that is more."""
-    return _apply(lambda limit, c, start: c * _share_kept(limit, c, start), m, limit, c, start)
+    return _apply(lambda limit, c, start: c * share_kept(limit, c, start), m, limit, c, start)
 
 
 def step_within(a: Arithmetic, x: Tensor, step: Tensor, limit: Limit) -> Tensor:
@@ -161,7 +163,7 @@ def step_within(a: Arithmetic, x: Tensor, step: Tensor, limit: Limit) -> Tensor:
     """
 
     def cut(limit: float, step: Tensor, start: Tensor) -> Tensor:
-        return step + (_share_kept(limit, start + step, start) - 1) * (start + step)
+        return step + (share_kept(limit, start + step, start) - 1) * (start + step)
 
     if limit is not None:
         step = _apply(cut, a.manifold, limit, *torch.broadcast_tensors(step, a.log0(x)))
@@ -170,4 +172,4 @@ def step_within(a: Arithmetic, x: Tensor, step: Tensor, limit: Limit) -> Tensor:
 
 def block_step(m: Manifold, c: Tensor, limit: Limit) -> Tensor:
     """A residual block's step. Longer ones would take a deep network's points to the limit."""
-    return _apply(lambda limit, c: c * _share_kept(limit / 5, c), m, limit, c)
+    return _apply(lambda limit, c: c * share_kept(limit / 5, c), m, limit, c)

@@ -91,7 +91,7 @@ def emulate(session: nox.Session, triton: str, *selection: str) -> None:
 
 @with_environment(name="gpu-emulated", default=sys.platform == "linux")
 def gpu_emulated(session: nox.Session) -> None:
-    """The Triton kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
+    """The Triton kernels without a GPU: interpreted, and compiled for sm_90."""
     emulate(session, "triton")
 
 

@@ -38,6 +38,7 @@ def test_kernels_compile_without_spills(name, dtype, compiled, spills):
         if case.name == name:
             with rietrans.backend("reference"):
                 setup = Setup(case, dtype, batches=0.03)
+            setup.layer.eval()  # no kernel runs, so there are no values to look at
             setup.ours()()
     assert len({title for title, _ in compiled.values()}) == LAUNCHED[name]
     for title, kernel in compiled.values():

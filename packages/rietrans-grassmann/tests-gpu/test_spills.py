@@ -14,5 +14,5 @@ pytest_plugins = ["rietrans.testing._suite.spills"]
 @pytest.mark.parametrize("name", ["grassmann-onb", "grassmann-pp"])
 def test_sizes_between_the_benchmarks_fit_too(name, size, spills):
     m = rietrans.manifold(name, 40, size)
-    nn.Linear(m, m)(torch.zeros(2, *m.point_shape, requires_grad=True)).sum().backward()
+    nn.Linear(m, m).eval()(torch.zeros(2, *m.point_shape, requires_grad=True)).sum().backward()
     assert not spills()

@@ -23,6 +23,7 @@ def test_the_layers_around_a_convolution(name, agree):
 
 
 @each_family
+@pytest.mark.quick_on("poincare", "spd-aim", "grassmann-onb")
 def test_convolution(name, agree):
     m = rietrans.manifold(name, *SIZES[name])
     layer = nn.Conv1d(m, rietrans.Euclidean(2), 1, 1, 2, padding="same", padding_mode="replicate")
@@ -39,6 +40,7 @@ def test_where_training_starts(name, start, agree):
 
 
 @pytest.mark.parametrize("name", sorted({*SIZES, "hyperboloid"} & {*rietrans.manifolds()}))
+@pytest.mark.slow_in_float64
 def test_huge_coordinates_stay_finite(name, dtype, device):
     m = rietrans.manifold(name, *SIZES.get(name, (3,)))
     sizes = torch.tensor([[0], [1e4], [torch.finfo(dtype).max / 8]], dtype=dtype)

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 import torch
+from specimens import ONE_OF_EACH
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import rietrans
@@ -52,6 +53,7 @@ class Miscompiled(TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_networks_avoid_what_the_default_compiler_gets_wrong(geometry, every_layer):
     model, x = every_layer(geometry), torch.randn(3, 1, 4, geometry.dim) / 2
     with rietrans.backend("reference"), Miscompiled():

@@ -50,6 +50,7 @@ def fitted(geometry, x, **options):
 
 
 @parametrize_with_checks([RiemannianClassifier(epochs=10)])
+@pytest.mark.thorough
 def test_scikit_learn_conformance_of_the_default_geometry(estimator, check):
     check(estimator)
 

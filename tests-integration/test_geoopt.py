@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from specimens import ONE_OF_EACH
 
 import rietrans
 import rietrans.testing
@@ -108,6 +109,7 @@ def test_an_spd_metric_that_geoopt_only_half_has_is_refused():
         rietrans.from_geoopt(theirs, 3, 3)
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_the_riemannian_gradient_of_half_a_squared_distance_is_minus_the_log(geometry, close):
     bridge, (p, x) = rietrans.to_geoopt(geometry), geometry.random(2, 5, **DOUBLE).detach()
     (gradient,) = torch.autograd.grad(bridge.dist2(p.requires_grad_(), x).sum() / 2, p)

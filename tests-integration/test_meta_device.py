@@ -18,6 +18,7 @@ def test_every_layer(geometry, every_layer):
     expect_meta_gradients(every_layer(geometry), torch.empty(3, 1, 4, geometry.dim, device="meta"))
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_padding_and_handing_over(geometry):
     m = geometry.to("meta")
     conv = nn.Conv1d(m, m, 1, 2, 2, padding=1)

@@ -7,6 +7,7 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
+from specimens import ONE_OF_EACH
 from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
@@ -82,6 +83,7 @@ def test_pooling_and_residuals_follow_their_definitions(geometry, close):
     close(m.log0(nn.Residual(m, block, max_norm=None)(x)), m.log0(wanted))
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_the_kernels_and_both_containers_agree(geometry, every_layer, close):
     model, x = every_layer(geometry).double(), features(geometry)
     wanted = weights_step(model, x)

@@ -71,6 +71,7 @@ def test_two_processes_refuse_in_one_message():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.thorough
 def test_a_run_survives_ctrl_c_and_a_kill(tmp_path, train):
     arguments = "signals.npz", "--geometry", "spd-lem", "--epochs", "80", "--out"
     train(*arguments, "whole")

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from specimens import ONE_OF_EACH
 
 import rietrans
 from rietrans.extend import Average
@@ -26,6 +27,7 @@ def test_a_product_splits_the_coordinates_in_proportion():
     assert [factor.dim for factor in m.with_dim(30).factors] == [8, 22]
 
 
+@pytest.mark.quick_on(*ONE_OF_EACH)
 def test_means_of_segments_equal_separate_means(geometry, with_gradients, close):
     m, segments = geometry.double(), torch.tensor([3, 0, 3, 1, 3, 0])
     a, c = m.arithmetic(m, torch.float64), torch.randn(6, 2, m.dim, dtype=torch.float64) / 6

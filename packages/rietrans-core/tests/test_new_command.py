@@ -17,15 +17,15 @@ def new(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(main, ["new", *arguments])
 
 
-@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.thorough)])
-def test_the_package_installs_and_passes_the_kit(whole, new, tmp_path):
+@pytest.mark.thorough
+def test_the_package_installs_and_passes_the_kit(new, tmp_path):
     assert "pip install" in new("my-cone").stdout
     folder, site = tmp_path / "rietrans-my-cone", tmp_path / "site"
     pip = [sys.executable, "-m", "pip", "--quiet", "install", "--no-deps", "--target", site]
     subprocess.run([*pip, folder], check=True)
     paths = filter(None, [str(site), os.environ.get("PYTHONPATH")])
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-k", "" if whole else "not opcheck and not export"],
+        [sys.executable, "-m", "pytest", "-q"],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,
@@ -33,7 +33,7 @@ def test_the_package_installs_and_passes_the_kit(whole, new, tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stdout
-    assert f"{len(rietrans.testing._chosen(quick=not whole))} passed" in done.stdout
+    assert f"{len(rietrans.testing.CHECKS)} passed" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["a", "so3", "class", "none", "tensor", "torch", "big-2-cone"])

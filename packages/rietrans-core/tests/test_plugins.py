@@ -83,7 +83,7 @@ def test_a_broken_plugin_leaves_the_others(install, source, cause):
     assert (listed.exit_code, "euclidean" in listed.stdout) == (1, True)
     assert "the plugin faulty failed to load" in listed.stderr
     assert cause in listed.stderr
-    checked = run("check", "euclidean", "2")
+    checked = run("check", "euclidean", "2", "--quick")
     assert (checked.exit_code, "Warning" in checked.stderr) == (0, True)
     with pytest.raises(ValueError, match="faulty failed to load"):
         rietrans.manifold("line", 2)

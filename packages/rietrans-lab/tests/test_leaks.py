@@ -116,6 +116,7 @@ def test_no_inner_split_divides_a_group(labels):
     assert len(list(thirds(labels, 0 * groups, 1000))) == 3
 
 
+@pytest.mark.thorough
 def test_the_penalty_is_chosen_on_other_subjects(tmp_path, train):
     random, who = np.random.default_rng(0), np.arange(600) // 10
     x = random.normal(size=(60, 30))[who] + random.normal(size=(600, 30)) / 10

@@ -101,6 +101,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
 def fresh_kernel(tmp_path, monkeypatch):
     """Makes one kernel anew, as each process would, with its cache in `tmp_path`."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))  # which numba may read again
 
     def make():
         def answer():

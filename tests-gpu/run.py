@@ -24,6 +24,7 @@ ENVIRONMENT = {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # for deterministic products
     "NUMBA_DISABLE_JIT": "1",  # the CPU's kernels would only take time to compile
     "OMP_NUM_THREADS": "1",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the machine may have any, and their warnings stop us
     "PYTHONUNBUFFERED": "1",
 }
 EMULATION = {"RIETRANS_EMULATE_GPU": "1", "TRITON_INTERPRET": "1"}
@@ -61,7 +62,7 @@ def tests(out, seconds, arguments):
     folders = [ROOT / "tests-gpu", *sorted(ROOT.glob("packages/*/tests-gpu"))]
     options = "-q", "-rN", "--tb=short", "--no-summary", "-m=", "--ignore-glob=*/test_spills.py"
     options += ("--ignore-glob=*/test_launches.py",)  # these two need no GPU
-    parallel = "-n", str(len(os.sched_getaffinity(0))), "--maxschedchunk=1"
+    parallel = "-p", "xdist.plugin", "-n", str(len(os.sched_getaffinity(0))), "--maxschedchunk=1"
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(max(1, int(seconds) - ENDING))
     with (out / "tests.txt").open("w", encoding="utf-8") as file:

@@ -239,7 +239,7 @@ def test_the_convolution_for_other_devices_equals_the_cpus(bias, close):
     m = rietrans.Euclidean(3)
     layer = with_biases(nn.Conv2d(m, m, 4, 2, (2, 3), (2, 1), 0, (1, 2), groups=2, bias=bias))
     operands = torch.randn(2, 4, 5, 6, 3), layer.weight, layer.bias
-    close(layer._convolve_by_taps(*operands), layer._convolve_coords(*operands))
+    close(layer._convolve_by_product(*operands), layer._convolve_coords(*operands))
 
 
 @each_geometry

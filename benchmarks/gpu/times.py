@@ -16,7 +16,7 @@ from benchmarks.tables import Ratio
 
 NETWORKS = "resnet", "centroid", "block-128", "head", "transformer", "cdist"
 _LARGER = 16
-_TOO_SLOW = 100  # milliseconds; a slower baseline is left out at the larger batch
+_TOO_SLOW = 100  # milliseconds; a slower side is left out at the larger batch
 warnings.filterwarnings("error", "rietrans: the GPU kernel")  # or we would time the reference
 
 
@@ -55,7 +55,9 @@ def runs(step):
     """The textbook's library calls fail on too many matrices."""
     try:
         step()
-    except (torch.OutOfMemoryError, torch.linalg.LinAlgError):
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "cusolver" not in str(error):
+            raise
         return False
     return True
 
@@ -80,6 +82,8 @@ def layer_rows(case, device, seconds):
             **cells,
             "MiB": memory,
         }
+        if case.name == "wide":  # the library takes its matrices one by one
+            return
 
 
 def network_steps(name):

@@ -26,6 +26,20 @@ def test_linear(name, n, rows, channels, dtype, agree):
     agree(with_biases(nn.Linear(m, m, channels)), x, dtype)
 
 
+@pytest.mark.parametrize("rows", [64, 70])
+def test_the_weights_gradient_is_summed_in_parts_of_many_rows(rows, agree, monkeypatch):
+    monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._PART", 16)
+    monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._MANY_TILES", 1)
+    m = rietrans.manifold("poincare", 5)
+    agree(with_biases(nn.MLR(m, 3, 2)), points(m, rows, 2))
+
+
+@pytest.mark.usefixtures("not_interpreted")
+def test_a_convolution_over_many_rows(agree):
+    m = rietrans.manifold("poincare", 16)
+    agree(with_biases(nn.Conv2d(m, m, 1, 1, 3, padding=1)), points(m, 9, 1, 31, 33))
+
+
 def test_hyperbolic_convolution_in_chunks_of_channels(agree, monkeypatch):
     monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._CHUNK_ENTRIES", 1000)
     m = rietrans.manifold("hyperboloid", 5)

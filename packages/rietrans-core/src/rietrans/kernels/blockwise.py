@@ -21,7 +21,7 @@ _PRODUCTS = 1 << 18
 def row_blocks(pairs: Tensor) -> Iterator[tuple[slice, slice]]:
     """Blocks of whole rows of [B, N, M], which fit a CPU's cache or keep a GPU busy."""
     sets, rows, columns = pairs.shape
-    size = _PRODUCTS if pairs.is_cpu else max(_PRODUCTS, pairs.numel() // 4)
+    size = _PRODUCTS if pairs.is_cpu else max(16 * _PRODUCTS, pairs.numel() // 4)
     step = max(16, size // max(columns, 1))
     together = max(1, step // max(rows, 1))
     for b in range(0, sets if pairs.numel() else 0, together):

@@ -9,7 +9,7 @@ from rietrans.kernels.numerics import symmetric, to_widest
 WELL_CONDITIONED = 256.0
 """Up to this condition, errors relative to the largest eigenvalue are harmless in float32."""
 
-_CHUNK = 1 << 10  # cuSOLVER's batched solver takes much workspace for each matrix, however small
+_CHUNK = 512  # cuSOLVER's batched solver takes up to 0.7 MiB for each matrix, however small
 
 
 def is_symmetric(x: Tensor, tolerance: float) -> Tensor:

@@ -1,6 +1,5 @@
 """Convolutions: the fully connected layer on each receptive field, with shared weights."""
 
-import itertools
 import math
 from typing import ClassVar
 
@@ -96,7 +95,7 @@ class _Conv(Convolution):
         window, padding = self._window, self._window.even_zero_padding()
         # torch.compile can't read the setting for TF32, and matrix products follow it anyway.
         if not (c.is_cpu or c.dtype == torch.float64 or (not traced() and allows_tf32())):
-            return self._convolve_by_taps(window.pad(c, None), weight, bias)
+            return self._convolve_by_product(window.pad(c, None), weight, bias)
         if padding is None:
             c = window.pad(c, None)
         out: Tensor = getattr(functional, f"conv{self._axes}d")(
@@ -110,14 +109,11 @@ class _Conv(Convolution):
         )
         return out.movedim(1, -1)
 
-    def _convolve_by_taps(self, c: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """The same by matrix products, since cuDNN would round to TF32 without being asked."""
+    def _convolve_by_product(self, c: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """The same by a matrix product, since cuDNN would round to TF32 without being asked."""
         windows = self._window.views(c).unflatten(1, (self.groups, -1))
-        weights, out = weight.unflatten(0, (self.groups, -1)), c.new_zeros(())
-        for tap in itertools.product(*map(range, self.kernel_size)):
-            out = out + torch.einsum(
-                "bgc...d,gkcd->b...gk", windows[..., *tap], weights[..., *tap, :]
-            )
+        weights, taps = weight.unflatten(0, (self.groups, -1)), "xyz"[: self._axes]
+        out = torch.einsum(f"bgc...d{taps},gkc{taps}d->b...gk", windows, weights)
         return out.flatten(-2) if bias is None else out.flatten(-2) + flat_offset(weight, bias)
 
     def _convolve_points(self, x: Tensor, coords: bool, weight: Tensor, bias: Tensor) -> Tensor:

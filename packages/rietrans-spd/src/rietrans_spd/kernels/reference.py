@@ -66,7 +66,8 @@ def cholesky(x: Tensor, eps: float) -> Tensor:
         return torch.where(good[:, None, None], factor.to(x.dtype), repaired_cholesky(x, eps))
 
     flat = x.reshape(-1, *x.shape[-2:])
-    if not x.is_cpu:  # picking out the hard ones would wait for the device
+    # Picking out the hard ones waits for the device. Beyond the kernels' size, repairing does too.
+    if x.is_meta or (not x.is_cpu and x.shape[-1] <= 32):
         return careful(flat).reshape(x.shape)
     factor, easy = _attempt(flat, 16 / WELL_CONDITIONED)
     if (hard := ~(easy & is_symmetric(flat, FAR))).any():

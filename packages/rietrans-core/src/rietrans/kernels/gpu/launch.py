@@ -1,5 +1,6 @@
 """How kernels are declared and launched."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -47,11 +48,17 @@ def launch(compiled: Any, programs: int, *args: Any, **constants: Any) -> None:
     A kernel's constants come last, and have capital names. None is a pointer that it won't use.
     """
     if programs:
-        named = zip(compiled.arg_names, args, strict=False)
-        constants |= (given := {name: value for name, value in named if name.isupper()})
-        values = [args[0] if x is None else x for x in args[: len(args) - len(given)]]
-        with torch.cuda.device(args[0].device) if args[0].is_cuda else nullcontext():
+        first, count = args[0], _variables(compiled.fn)
+        constants.update(zip(compiled.arg_names[count:], args[count:], strict=False))
+        values = [first if x is None else x for x in args[:count]]
+        elsewhere = first.is_cuda and first.get_device() != torch.cuda.current_device()
+        with torch.cuda.device(first.device) if elsewhere else nullcontext():
             compiled[(programs,)](*values, enable_fp_fusion=True, **constants)
+
+
+@functools.cache
+def _variables(source: Callable[..., Any]) -> int:
+    return sum(not name.isupper() for name in inspect.signature(source).parameters)
 
 
 def blocks(count: int, size: int) -> int:

@@ -11,6 +11,8 @@ from rietrans.kernels.numerics import allows_tf32
 from rietrans_hyperbolic.kernels.gpu import pairs, scalars
 
 _CHUNK_ENTRIES = 1 << 22  # of the channels whose gradients are in memory at once
+_MANY_TILES = 256  # beyond it, the few programs of `finish` would take long over their sums
+_PART = 256  # rows
 
 
 class _Problem:
@@ -47,6 +49,17 @@ class _Problem:
 def _precision(c: Tensor) -> str | None:
     """Left to choose, Triton takes TF32 on the cards that have it. The others refuse the name."""
     return None if c.dtype == torch.float32 and allows_tf32() else "ieee"
+
+
+def _over_rows(x: Tensor, y: Tensor) -> Tensor:
+    """xᵀy of [channels, rows, ·]. cuBLAS gives each of several small results just one block."""
+    channels, rows, count = x.shape
+    if channels == 1 or rows < 4 * _PART or count * y.shape[2] > 128**2:
+        return x.mT @ y
+    whole = rows - rows % _PART
+    left, right = (t[:, :whole].unflatten(1, (-1, _PART)) for t in (x, y))
+    out = (left.mT @ right).sum(1)
+    return out if whole == rows else out.baddbmm_(x[:, whole:].mT, y[:, whole:])
 
 
 def forward(*args: Any) -> Tensor:
@@ -86,7 +99,8 @@ def backward(
             index = fields[:, chunk].T.flatten()
             block = c.index_select(0, index).view(size, rows, n)
         if needs[2] or needs[3]:
-            scalars.finish(through.mT @ block, by_output, weight, first, d_weight, d_bias)
+            shares = by_output.sum(2, keepdim=True) if p.down > _MANY_TILES else by_output
+            scalars.finish(_over_rows(through, block), shares, weight, first, d_weight, d_bias)
         if not needs[0]:
             continue
         d_block = through @ weight[:, chunk].transpose(0, 1)

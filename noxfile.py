@@ -14,8 +14,8 @@ PACKAGES = sorted(str(path.parent) for path in Path().glob("packages/*/pyproject
 PROJECT = nox.project.load_toml("pyproject.toml")
 PARALLEL = ["-n", "auto", "--dist", "worksteal"]
 OLDEST_TRITON = "triton==3.6.*"  # comes with torch 2.11
-# An odd count, so that no part gets just the slower of two alternating cases.
-THOROUGH = [f"tests-{k}/13" for k in range(1, 14)] + [f"gpu-{k}/3" for k in range(1, 4)]
+# No part is to get more than two networks for torch.compile's own backend, which take minutes each.
+THOROUGH = [f"tests-{k}/19" for k in range(1, 20)] + [f"gpu-{k}/3" for k in range(1, 4)]
 THOROUGH += ["bounds", "oldest-triton"]
 
 

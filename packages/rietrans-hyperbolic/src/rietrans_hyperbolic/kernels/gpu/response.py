@@ -58,7 +58,7 @@ def _over_rows(x: Tensor, y: Tensor) -> Tensor:
         return x.mT @ y
     whole = rows - rows % _PART
     left, right = (t[:, :whole].unflatten(1, (-1, _PART)) for t in (x, y))
-    out = (left.mT @ right).sum(1)
+    out: Tensor = (left.mT @ right).sum(1)
     return out if whole == rows else out.baddbmm_(x[:, whole:].mT, y[:, whole:])
 
 

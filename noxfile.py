@@ -114,7 +114,7 @@ def build(session: nox.Session) -> None:
 @with_environment(default=False)
 @nox.parametrize("part", THOROUGH, ids=THOROUGH)
 def thorough(session: nox.Session, part: str) -> None:
-    """What `nox` leaves out, in parts of under ten minutes."""
+    """What `nox` leaves out, in parts that each run alone."""
     kind, _, share = part.partition("-")
     if kind == "tests":
         run(session, "pytest", *PARALLEL, "-m", "thorough", "--part", share)

@@ -73,7 +73,8 @@ class Masks:
             by_any = visible.any(1).expand(math.prod(bad_keys.shape[:-1]), -1)
             unseen = unseen | ~by_any.reshape(bad_keys.shape)
         filler = _zeros(q) | unseen if k is q else _zeros(q)
-        spoilt = torch.where(bad_queries, ~filler, self._sees(bad_keys & ~unseen, visible))
+        seeing = self._sees(bad_keys & ~unseen, visible)
+        spoilt = (bad_queries & ~filler) | (~bad_queries & seeing)  # ONNX has no `where` on bools
         keys = _with_origins(k, unused)
         values = keys if v is k else _with_origins(v, unused)
         same = k is q and self._padding is None  # a valid point that is padding still asks

@@ -6,8 +6,8 @@ import torch
 
 from rietrans._torch.internals import TorchBatchNorm
 
-_SHARED = "weight", "bias", "eps", "affine", "momentum", "track_running_stats"
-_SHARED_BUFFERS = "running_mean", "running_var", "num_batches_tracked"
+_SHARED = {"weight", "bias", "eps", "affine", "momentum", "track_running_stats"}
+_SHARED |= {"running_mean", "running_var", "num_batches_tracked"}
 
 
 class StandIn(TorchBatchNorm):  # type: ignore[misc]
@@ -22,12 +22,12 @@ class StandIn(TorchBatchNorm):  # type: ignore[misc]
         self.num_features = norm.num_channels or 1
 
     def __getattr__(self, name: str) -> Any:
-        if name in _SHARED + _SHARED_BUFFERS:
+        if name in _SHARED:
             return getattr(self.norm, name, None)
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _SHARED + _SHARED_BUFFERS:
+        if name in _SHARED:
             setattr(self.norm, name, value)
         else:
             super().__setattr__(name, value)

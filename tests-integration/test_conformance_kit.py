@@ -1,11 +1,17 @@
 """The kit must catch each of these deliberately broken spheres, by the check meant for it."""
 
+import math
+
+import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from torch.nn.functional import normalize
 
 from rietrans import nn, testing
-from rietrans.extend import Arithmetic, StagedManifold
+from rietrans._cli import main
+from rietrans.extend import Arithmetic, StagedManifold, formula, smooth
+from rietrans.testing._remedies import REMEDIES
 from rietrans_sphere import Sphere as FastSphere
 from rietrans_sphere._plain import PlainSphere as Sphere
 
@@ -117,6 +123,25 @@ def branching(self, c):
     return Sphere.exp0(self, c if c.isfinite().all() else c.nan_to_num())
 
 
+@smooth
+def sine(x):
+    return x.sin(), torch.where(x.abs() < 2, x.cos(), 1)
+
+
+@formula("broken_sine", "n")
+def through_sine(c):
+    return c + (sine(3 * c) - (3 * c).sin())
+
+
+def near_response(self, x, weight, bias):
+    return Sphere.response(self, x, weight, bias.clamp(-math.pi, math.pi))
+
+
+def log0_of_some(self, x):
+    """`project` gives a zero entry often, and random points never."""
+    return Sphere.log0(self, x) * (x[..., 2:3] / x[..., 2:3])
+
+
 FAULTS = [
     ("members_are_consistent", {"origin": lambda self, **like: torch.ones(4, **like)}),
     ("basis_is_orthonormal", {"inner": lambda self, p, v, w: 2 * (v * w).sum(-1)}),
@@ -183,6 +208,9 @@ FAULTS = [
     ("attention_gets_the_embedding", {"arithmetic": Hasty}),
     ("cdist_equals_dist", {"arithmetic": Hasty}),
     ("means_keep_to_their_segments", {"arithmetic": OneMean}),
+    ("kernels_equal_their_formulas", {"exp0": lambda self, c: Sphere.exp0(self, through_sine(c))}),
+    ("closed_forms_hold_far_out", {"response": near_response}),
+    ("edge_points_give_finite_results", {"log0": log0_of_some}),
     ("moving_layers_follow_the_geometry", {"arithmetic": Careless}),
     ("torch_func_works", {"exp0": branching}),
     ("second_derivatives_are_right", {"exp0": lambda self, c: Sphere.exp0(self, Once.apply(c))}),
@@ -195,6 +223,7 @@ CHECKS = {check.__name__: check for check in testing.CHECKS}
 
 def test_every_check_has_a_fault_to_catch():
     assert sorted(name for name, _ in FAULTS) == sorted(CHECKS)
+    assert set(REMEDIES) == {*CHECKS, "own_points_work"}
 
 
 @pytest.mark.parametrize(
@@ -223,6 +252,38 @@ def test_a_plugins_own_response_gives_nan_for_invalid_points():
     assert testing.run(CHECKS["invalid_points_give_nan"], m) is None
 
 
-def test_one_call_lists_every_failure():
-    with pytest.raises(AssertionError, match=r"(?s)basis_is_orthonormal: .*exp0_and_log0"):
-        testing.check_manifold(broken(**FAULTS[1][1]), quick=True)
+def test_a_failure_has_a_remedy_and_those_that_follow_are_folded():
+    m = broken(**FAULTS[1][1])
+    with pytest.raises(AssertionError) as error:
+        testing.check_manifold(m, quick=True)
+    _, first, remedy, rest = str(error.value).splitlines()
+    assert (first.split()[0], remedy.split()[0]) == ("basis_is_orthonormal:", "Scale")
+    assert "may follow from basis_is_orthonormal: exp0_and_log0" in rest
+    cases = testing.parametrize_with_checks([m]).args[1]
+    with pytest.raises(AssertionError, match="Scale from_coords"):
+        cases[1].values[1](m)
+    with pytest.raises(pytest.fail.Exception, match="may follow from basis_is_orthonormal"):
+        cases[2].values[1](m)
+
+
+def test_a_radius_is_held_to_the_worst_direction():
+    """This edge lies across one entry, which a random direction hardly changes."""
+
+    def exp0(self, c):
+        return Sphere.exp0(self, c.clamp_min(-0.5))
+
+    m = type("Walled", (Sphere,), {"exp0": exp0, "radius": 1.0})(64)
+    assert "Set radius" in testing.run(CHECKS["radius_is_safe"], m)
+    m.radius = 0.5
+    assert testing.run(CHECKS["radius_is_safe"], m) is None
+
+
+def test_the_authors_own_points_are_tried(tmp_path):
+    x = normalize(torch.tensor([[1.0, 2, 0, 3], [1, 1, 1, 1]]), dim=-1)
+    check = testing._chosen(True, x)[-1]
+    assert testing.run(check, FastSphere(3)) is None
+    assert "log0 is not finite at your points" in testing.run(check, broken(log0=log0_of_some))
+    np.save(file := tmp_path / "x.npy", np.array([[1.0], [math.nan]]))
+    result = CliRunner().invoke(main, ["check", "euclidean", "1", "--quick", "--points", str(file)])
+    assert (result.exit_code, result.stdout.count("FAILED")) == (1, 1)
+    assert "FAILED  own_points_work" in result.stdout

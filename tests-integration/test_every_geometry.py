@@ -277,7 +277,7 @@ def test_the_hessian_of_a_squared_distance_at_zero_is_not_silently_zero(name):
 
 @each_geometry
 def test_which_backend(name, path):
-    compiled = path == "auto" and not name.startswith(("euclidean", "sphere", "corr", "rotation"))
+    compiled = path == "auto" and not name.startswith(("euclidean", "corr"))
     layer = nn.MLR(build(name), 2)
     assert rietrans.which_backend(layer) == ("numba" if compiled else "reference")
     assert rietrans.which_backend(layer, "meta") == "reference"

@@ -1,4 +1,6 @@
-"""The time of the plugins without kernels against that of their nearest relatives."""
+"""The time of the smaller plugins against that of their nearest relatives."""
+
+from functools import partial
 
 import click
 import torch
@@ -28,7 +30,21 @@ def block(geometry: str) -> Step:
     return block_step(rietrans.manifold(geometry, size), 16, channels)
 
 
+def on_rows(geometry: str, size: int, norm: bool) -> Step:
+    m = rietrans.manifold(geometry, size)
+    x, y = (m.random(8192).requires_grad_() for _ in range(2))
+    if norm:
+        layer = nn.BatchNorm(m, mean="centroid")
+        return training_step(layer, x, [x, *layer.parameters()])
+    return training_step(lambda x: m.add(x, y), x, [x, y])
+
+
 ROWS = [
+    *(
+        (f"{case}, dimension {size}", geometry, "poincare", partial(on_rows, size=size, norm=norm))
+        for norm, case in enumerate(["⊕", "Centroid norm"])
+        for geometry, size in (("sphere", 16), ("rotation", 3))
+    ),
     ("`family`", "sphere", "poincare", block),
     ("`family`", "rotation", "poincare", block),
     ("`plugin`, size 3", "rotation", "sphere", lambda g: plugin_step(rietrans.manifold(g, 3))),

@@ -157,7 +157,7 @@ def calls(monkeypatch):
 
     module.forward, module.backward = forward, backward
     monkeypatch.setitem(sys.modules, "cube_kernels", module)
-    monkeypatch.setattr("rietrans.kernels.operator._load", sys.modules.get)
+    monkeypatch.setattr("rietrans.extend.Operator._load", sys.modules.get)
     return log
 
 
@@ -281,4 +281,4 @@ def test_a_layer_from_a_mixin_may_give_several_results(close):
         pass
 
     layer, x = Layer(Positive(2), Positive(2)), torch.rand(2) + 1
-    close(torch.stack(layer(x)), torch.stack([x, nn.Linear.forward(layer, x)]))
+    close(torch.stack(layer(x)), torch.stack([x, nn.Linear.forward_points(layer, x).points()]))

@@ -33,7 +33,7 @@ def test_the_package_installs_and_passes_the_kit(new, tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stdout
-    assert f"{len(rietrans.testing.CHECKS)} passed" in done.stdout
+    assert f"{2 * len(rietrans.testing.CHECKS)} passed" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["a", "so3", "class", "none", "tensor", "torch", "big-2-cone"])

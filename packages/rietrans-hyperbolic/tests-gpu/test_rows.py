@@ -76,7 +76,7 @@ def test_weighted_means(name, n, method, dtype, agree_by_row):
 
 
 def test_beyond_the_longest_row_the_reference_serves(both, close):
-    m = model("poincare", 1025)
+    m = model("poincare", 2049)
     for function in (m.add, lambda x, y: m.centroid(torch.stack([x, y]))):
         for got, wanted in both(function, *points(m, 2, 2), dtype=torch.float32, served=False):
             close(got, wanted)

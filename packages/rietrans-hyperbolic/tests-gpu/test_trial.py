@@ -8,15 +8,18 @@ import torch
 import rietrans
 from rietrans.kernels._trial import SAMPLES, Trials
 from rietrans.kernels.spectrum import EIGH
-from rietrans_hyperbolic.kernels import EXP0, SQUARE_NORM
+from rietrans_hyperbolic.kernels.rows import ball_exp0, square_norm
 
 pytest_plugins = ["rietrans.testing._suite.gpu"]
 
 
+def kernels_of(formula):
+    return formula._load(formula._modules["triton"])
+
+
 @pytest.mark.parametrize("fault", ["wrong values", "wrong gradients", "does not compile"])
 def test_a_faulty_kernel_warns_once_and_is_switched_off(fault, device, monkeypatch, close):
-    from rietrans_hyperbolic.kernels.gpu import exp0
-
+    exp0 = kernels_of(ball_exp0)
     forward, backward = exp0.forward, exp0.backward
     function, broken = {
         "wrong values": ("forward", lambda *args: 1.1 * forward(*args)),
@@ -24,12 +27,12 @@ def test_a_faulty_kernel_warns_once_and_is_switched_off(fault, device, monkeypat
         "does not compile": ("forward", lambda *args: 1 / 0),
     }[fault]
     monkeypatch.setattr(exp0, function, broken)
-    monkeypatch.setattr(EXP0, "_trials", Trials(EXP0.name, EXP0._reference, True))
+    monkeypatch.setattr(ball_exp0, "_trials", Trials(ball_exp0.name, ball_exp0._reference, True))
     m, c = rietrans.manifold("klein", 1), torch.ones(1, device=device)
-    with pytest.warns(UserWarning, match="hyperbolic_exp0 failed its trial"):
+    with pytest.warns(UserWarning, match="hyperbolic_ball_exp0 failed its trial"):
         close(m.exp0(c), c.tanh())
     close(m.exp0(c), c.tanh())
-    assert (EXP0._path(c.device), EIGH._path(c.device)) == ("reference", "triton")
+    assert (ball_exp0._path(c.device), EIGH._path(c.device)) == ("reference", "triton")
     assert rietrans.which_backend(m, device) == "reference"
     assert rietrans.which_backend(m, device.type) == "reference" or device.index
 
@@ -40,9 +43,9 @@ def test_a_faulty_kernel_warns_once_and_is_switched_off(fault, device, monkeypat
     ids=["torch", "triton"],
 )
 def test_a_passing_lack_of_memory_switches_nothing_off(error, device, monkeypatch, admitted):
-    monkeypatch.setattr(EXP0, "_trials", Trials(EXP0.name, EXP0._reference, True))
+    monkeypatch.setattr(ball_exp0, "_trials", Trials(ball_exp0.name, ball_exp0._reference, True))
     m, c = rietrans.manifold("klein", 1), torch.ones(1, device=device)
-    failing = mock.patch("rietrans_hyperbolic.kernels.gpu.exp0.forward", side_effect=error)
+    failing = mock.patch.object(kernels_of(ball_exp0), "forward", side_effect=error)
     with failing, pytest.raises(type(error)):
         m.exp0(c)
     m.exp0(c)
@@ -50,24 +53,22 @@ def test_a_passing_lack_of_memory_switches_nothing_off(error, device, monkeypatc
 
 
 def test_the_trial_finds_one_wrong_sample_in_a_hundred(device, monkeypatch):
-    from rietrans_hyperbolic.kernels.gpu import square_norm
-
-    def forward(x):
-        out = x.double().square().sum(-1)
+    def forward(x, dtype):
+        out = x.square().sum(-1, True)
         out[99::100] *= 1.1
         return out
 
-    monkeypatch.setattr(square_norm, "forward", forward)
+    monkeypatch.setattr(kernels_of(square_norm), "forward", forward)
     monkeypatch.setattr("rietrans.kernels._trial.SAMPLES", SAMPLES)
     monkeypatch.setattr(
-        SQUARE_NORM, "_trials", Trials(SQUARE_NORM.name, SQUARE_NORM._reference, True)
+        square_norm, "_trials", Trials(square_norm.name, square_norm._reference, True)
     )
     with pytest.warns(UserWarning, match="failed its trial"):
-        SQUARE_NORM(torch.ones(2, device=device))
+        square_norm(torch.ones(2, device=device))
 
 
 def test_the_trial_works_in_inference_mode(device, monkeypatch, admitted):
-    monkeypatch.setattr(EXP0, "_trials", Trials(EXP0.name, EXP0._reference, True))
+    monkeypatch.setattr(ball_exp0, "_trials", Trials(ball_exp0.name, ball_exp0._reference, True))
     with torch.inference_mode():
         rietrans.manifold("klein", 2).exp0(torch.ones(2, device=device))
     assert set(admitted) == {True}

@@ -8,15 +8,15 @@ from torch.nn.functional import normalize
 import rietrans
 from rietrans import nn
 from rietrans_hyperbolic import Hyperboloid, PoincareBall
-from rietrans_hyperbolic.kernels import MOVE, SUMS
+from rietrans_hyperbolic.kernels.rows import add, rescale, sum_lifts, sum_steps
 
 ROOT = 1.3
 PASSES = {
-    "add": lambda x, weights, p, q: MOVE(x, x.flip(0).roll(1, -1) + p, None, None, ROOT),
-    "add to one": lambda x, weights, p, q: MOVE(x, p, None, None, ROOT),
-    "rescale": lambda x, weights, p, q: MOVE(x, p, weights[0], q, ROOT),
-    "sum of lifts": lambda x, weights, p, q: SUMS(x, weights, None, ROOT),
-    "sum of steps": lambda x, weights, p, q: SUMS(x, weights, p, ROOT),
+    "add": lambda x, weights, p, q: add(x, x.flip(0).roll(1, -1) + p, ROOT),
+    "add to one": lambda x, weights, p, q: add(x, p, ROOT),
+    "rescale": lambda x, weights, p, q: rescale(x, p, weights[0], q, ROOT),
+    "sum of lifts": lambda x, weights, p, q: sum_lifts(x, weights, ROOT),
+    "sum of steps": lambda x, weights, p, q: sum_steps(x, weights, p, ROOT),
 }
 
 
@@ -25,7 +25,7 @@ PASSES = {
 @pytest.mark.parametrize("name", PASSES)
 def test_kernels_match_the_reference(name, r, rows, groups, n, dtype, with_gradients, close):
     x, p, q = (r * torch.randn(*s, groups, n) / n**0.5 for s in ((rows,), (), ()))
-    inputs = x, torch.rand(rows, groups), p, q
+    inputs = x, torch.rand(rows, groups, 1), p, q
 
     def run(*given):
         return PASSES[name](*given) + sum(0 * t.sum() for t in given)  # each has a gradient
@@ -51,7 +51,7 @@ def test_a_long_step_back_does_not_cancel(r, turn, path, close):
     p = r * normalize(torch.randn(5), dim=0)
     c = (r + 0.3) * normalize(turn * torch.randn(5) - p / r, dim=0)
     with mpmath.workdps(200):
-        close(MOVE(c, p, None, None, 1.0), exact_sum(p, c), 1e-6)
+        close(add(c, p, 1.0), exact_sum(p, c), 1e-6)
 
 
 @pytest.mark.parametrize("r", [14, 40, 150])

@@ -99,28 +99,15 @@ def test_a_large_layer_works_in_parts(monkeypatch, close, with_gradients):
     assert max(len(call.args[2]) for call in respond.call_args_list) == 3
 
 
-def test_a_subclass_keeps_its_own_geometry():
-    class Doubled(Sphere):
-        """The sphere of radius 2, on the same points."""
-
-        radius = 2 * math.pi
-
-        def inner(self, p, v, w):
-            return 4 * super().inner(p, v, w)
-
-        def to_coords(self, v):
-            return 2 * super().to_coords(v)
-
-        def from_coords(self, c):
-            return super().from_coords(c) / 2
-
-    class Wrapping(Doubled):
-        def response(self, x, weight, bias):
-            return Sphere.response(self, x, weight, bias)
-
-    for check in rietrans.testing.CHECKS:
-        if "required_members" in check.__name__:
-            assert [rietrans.testing.run(check, m) for m in (Doubled(2), Wrapping(2))] == [None] * 2
+@pytest.mark.parametrize("n", [1, 2, 20])
+@pytest.mark.parametrize("miss", [0, 1e-7, 1e-3])
+def test_the_formulas_take_the_plain_way_to_and_from_the_antipode(n, miss, path, close):
+    m, plain = Sphere(n), PlainSphere(n)
+    p = m.project(miss * torch.randn(n + 1).double() - m.origin().double())
+    x = plain.random(6, dtype=torch.float64)
+    close(m.log0(p), plain.log0(p))
+    close(m.add(p, x), plain.add(p, x))
+    close(m.arithmetic(m, p.dtype).offset(p, m.add(p, x)), plain.log0(x))
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.7])

@@ -5,11 +5,13 @@ import math
 import torch
 from torch import Tensor
 
+from rietrans.extend import dot
 from rietrans.kernels.checks import SLACK, check_finite, raise_where
 from rietrans.kernels.numerics import straight_through
 from rietrans_hyperbolic._math.hyperbolic import Hyperbolic
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels.reference import dot, farthest, hyperboloid_time
+from rietrans_hyperbolic.kernels.reference import farthest, hyperboloid_time
+from rietrans_hyperbolic.kernels.rows import hyperboloid_exp0, hyperboloid_log0
 
 
 class Hyperboloid(Hyperbolic):
@@ -45,6 +47,12 @@ class Hyperboloid(Hyperbolic):
 
     def _limit(self, dtype: torch.dtype) -> float:
         return farthest(dtype)
+
+    def _fixed_exp0(self, c: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        return hyperboloid_exp0(c, self._fixed_root, farthest(dtype), dtype=result)
+
+    def _fixed_log0(self, x: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        return hyperboloid_log0(x, self._fixed_root, dtype=result)
 
     def project(self, x: Tensor) -> Tensor:
         """The point with the same space part."""

@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from rietrans.extend import dot
 from rietrans_hyperbolic._math.ball import Ball
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels.reference import ball_margin, dot
+from rietrans_hyperbolic.kernels.reference import ball_margin
+from rietrans_hyperbolic.kernels.rows import klein_log0
 
 
 class KleinBall(Ball):
@@ -28,6 +30,9 @@ class KleinBall(Ball):
     """
 
     _rate = 1.0
+
+    def _fixed_log0(self, x: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        return klein_log0(x, self._fixed_root, torch.finfo(dtype).eps, dtype=result)
 
     def _lift(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
         return torch.ones_like(square), ball_margin(square, torch.finfo(x.dtype).eps).rsqrt()

@@ -6,6 +6,7 @@ from torch import Tensor
 from rietrans_hyperbolic._math.ball import Ball
 from rietrans_hyperbolic._math.mobius import Point
 from rietrans_hyperbolic.kernels.reference import ball_margin
+from rietrans_hyperbolic.kernels.rows import poincare_log0
 
 
 class PoincareBall(Ball):
@@ -28,6 +29,9 @@ class PoincareBall(Ball):
     """
 
     _rate = 0.5
+
+    def _fixed_log0(self, x: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        return poincare_log0(x, self._fixed_root, torch.finfo(dtype).eps, dtype=result)
 
     def _lift(self, x: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
         time = (1 + square) / ball_margin(square, torch.finfo(x.dtype).eps)

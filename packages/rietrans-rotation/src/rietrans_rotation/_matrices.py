@@ -47,8 +47,8 @@ class Matrices:
         valid = (off <= FAR) & (torch.linalg.det(g.detach()) > 0.5)
         return g * torch.where(valid, 1.0, torch.nan)[..., None, None]
 
-    def matrix(self, g: Tensor) -> Tensor:
-        return g
+    def matrix(self, g: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        return g.to(dtype)
 
     def times(self, g: Tensor, h: Tensor) -> Tensor:
         return g @ h
@@ -59,14 +59,24 @@ class Matrices:
     def exp(self, c: Tensor) -> Tensor:
         return expm(skew(shortened(c), self.n))
 
-    def log(self, g: Tensor) -> Tensor:
-        return entries(LOGARITHM(g))
+    def log(self, g: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
+        return entries(LOGARITHM(g)).to(dtype)
 
     def root(self, g: Tensor) -> Tensor:
         """Halfway from the identity to `g`."""
         return expm(LOGARITHM(g) / 2)
 
-    def faded(self, c: Tensor, g: Tensor) -> Tensor:
+    def shift(self, p: Tensor, c: Tensor) -> Tensor:
+        """With h = √p, the step c leads from p to h exp(c) h."""
+        return (h := self.root(p)) @ self.exp(c) @ h
+
+    def offset(self, p: Tensor, x: Tensor) -> Tensor:
+        return self.log((back := self.root(p).mT) @ x @ back)
+
+    def fade_step(self, c: Tensor) -> Tensor:
+        return self._faded(c.double(), self.exp(c)).to(c.dtype)
+
+    def _faded(self, c: Tensor, g: Tensor) -> Tensor:
         """`c` = log(g), times `fading` of the matrix whose eigenvalues are each cos²(θ/2)."""
         b = eye(g) - (2 * eye(g) + g + g.mT) / (4 * math.cos(3 * math.pi / 8) ** 2)
         square = b @ b
@@ -79,5 +89,5 @@ class Matrices:
         """⟨log(Pᵀx), z⟩, summed over the channels."""
         z, x = weight.double(), gather_fields(g, fields, weight.shape[1])
         between = torch.einsum("kcji,ncjl->nkcil", self.exp(base_coords(z, bias.double())), x)
-        steps = self.faded(self.log(between), between) if fade else self.log(between)
+        steps = self._faded(self.log(between), between) if fade else self.log(between)
         return (steps * z).sum((-2, -1)).to(weight.dtype)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import Arithmetic, StagedManifold, raise_where
+from rietrans_rotation import _formulas as formulas
 from rietrans_rotation._matrices import Matrices
 from rietrans_rotation._nearest import nearest
 from rietrans_rotation._quaternions import Quaternions
@@ -15,7 +16,7 @@ from rietrans_rotation._skew import entries, eye, skew, skew_part
 
 
 class _Turns(Arithmetic):
-    """It holds elements of the group. With h = √p, the step c leads from p to h exp(c) h."""
+    """It holds elements of the group."""
 
     manifold: "Rotation"
 
@@ -27,23 +28,30 @@ class _Turns(Arithmetic):
         return self.manifold._group.element(x)
 
     def release(self, x: Tensor) -> Tensor:
-        return self.manifold._group.matrix(x).to(self.dtype)
+        return self.manifold._group.matrix(x, self.dtype)
 
     def exp0(self, c: Tensor) -> Tensor:
         return self.manifold._group.exp(c)
 
     def log0(self, x: Tensor) -> Tensor:
-        return self.manifold._group.log(x).to(self.dtype)
+        return self.manifold._group.log(x, self.dtype)
 
     def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        group = self.manifold._group
-        h = group.root(p)
-        return group.times(group.times(h, group.exp(c)), h)
+        return self.manifold._group.shift(p, c)
 
     def offset(self, p: Tensor, x: Tensor) -> Tensor:
-        group = self.manifold._group
-        back = group.inverse(group.root(p))
-        return group.log(group.times(group.times(back, x), back))
+        return self.manifold._group.offset(p, x)
+
+    def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        if self.manifold.n != 3:
+            return super().sum_offsets(p, x, weights)
+        sums = formulas.sum_offsets(p, x, weights.unsqueeze(-1))
+        return sums[..., 1:], sums[..., 0]
+
+    def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
+        if self.manifold.n != 3:
+            return super().sum_embedded(x, weights)
+        return formulas.sum_matrices(x, weights.unsqueeze(-1))
 
     def embed(self, x: Tensor) -> Tensor:
         return self.manifold._group.matrix(x).flatten(-2) / math.sqrt(2)
@@ -87,6 +95,7 @@ class Rotation(StagedManifold):
 
     radius = math.pi
     arithmetic: ClassVar[type[Arithmetic]] = _Turns
+    operators = formulas.FORMULAS
 
     def __init__(self, n: int) -> None:
         super().__init__()
@@ -109,14 +118,15 @@ class Rotation(StagedManifold):
         return skew(c, self.n)
 
     def exp0(self, c: Tensor) -> Tensor:
-        return self._group.matrix(self._group.exp(c)).to(c.dtype)
+        return self._group.matrix(self._group.exp(c), c.dtype)
 
     def log0(self, x: Tensor) -> Tensor:
-        return self._group.log(self._group.element(x)).to(x.dtype)
+        return self._group.log(self._group.element(x), x.dtype)
 
     def exp(self, p: Tensor, v: Tensor) -> Tensor:
         start = self._exact(p)
-        return (start @ self.exp0(self.to_coords(start.mT @ v.double()))).to(p.dtype)
+        turn = self._group.exp(entries(skew_part(start.mT @ v.double())))
+        return (start @ self._group.matrix(turn)).to(p.dtype)
 
     def log(self, p: Tensor, x: Tensor) -> Tensor:
         return p @ skew(self._group.log(self._between(p, x)).to(p.dtype), self.n)
@@ -163,7 +173,7 @@ class Rotation(StagedManifold):
 
     def fade_step(self, c: Tensor) -> Tensor:
         """Each plane's angle fades on its own."""
-        return self._group.faded(c.double(), self._group.exp(c)).to(c.dtype)
+        return self._group.fade_step(c)
 
     def _exact(self, x: Tensor) -> Tensor:
         return self._group.matrix(self._group.element(x))

@@ -1,4 +1,4 @@
-"""What makes the sphere fast: closed forms for its response and its steps, in plain PyTorch."""
+"""What makes the sphere fast: a closed form for its response, and formulas for its steps."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -7,25 +7,28 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import Arithmetic, Operator, StagedManifold, fading, gather_fields
-from rietrans_sphere._plain import PlainSphere, dot, valid
+from rietrans_sphere import _formulas as formulas
+from rietrans_sphere._plain import PlainSphere
 
 
 class Reflections(Arithmetic):
-    """Transport from the origin to p is the reflection in the point halfway between them."""
+    """Its steps are reflections, and its centroid is the direction of the points' sum."""
 
-    def _reflect(self, p: Tensor, x: Tensor) -> Tensor:
-        middle = self.exp0(self.manifold.log0(p) / 2)
-        return x - 2 * dot(middle, x) * middle
-
-    def _flip(self, x: Tensor) -> Tensor:
-        """The reflection in the origin, after which the other one takes the origin to p."""
-        return torch.cat([-x[..., :1], x[..., 1:]], -1)
+    def hold(self, x: Tensor) -> Tensor:
+        return formulas.screen(x)
 
     def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        return self._reflect(p, self._flip(self.exp0(c.to(p.dtype))))
+        return formulas.shift(c, p, dtype=p.dtype)
 
     def offset(self, p: Tensor, x: Tensor) -> Tensor:
-        return self.manifold.log0(self._flip(self._reflect(p, x)))
+        return formulas.offset(x, p)
+
+    def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        sums = formulas.sum_offsets(x, p, weights.unsqueeze(-1), dtype=x.dtype)
+        return sums[..., 1:], sums[..., 0]
+
+    def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
+        return formulas.weighted_sum(x, weights.unsqueeze(-1))
 
     def embed(self, x: Tensor) -> Tensor:
         return x
@@ -41,7 +44,7 @@ class Reflections(Arithmetic):
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         """From the chords to y and to its antipode, of which one is always well conditioned."""
-        x, y = (self.manifold.project(valid(t).double()) for t in (x, y))
+        x, y = (formulas.screen(t, dtype=torch.float64) for t in (x, y))
         chords = self.euclidean_distances(x, torch.cat([y, -y], 1))
         return 2 * torch.atan2(*chords.tensor_split(2, -1))
 
@@ -65,9 +68,22 @@ class FastSphere(PlainSphere, StagedManifold):
     """With d for the distance from P to x, the response is ⟨x, A⟩ d / sin d."""
 
     arithmetic: ClassVar[type[Arithmetic]] = Reflections
+    operators = formulas.FORMULAS
+
+    def exp0(self, c: Tensor) -> Tensor:
+        return formulas.exp0(c)
+
+    def log0(self, x: Tensor) -> Tensor:
+        return formulas.log0(x)
+
+    def fade_step(self, c: Tensor) -> Tensor:
+        return formulas.fade(c)
 
     def stage(self, x: Tensor) -> tuple[Tensor, ...]:
-        return (self.project(valid(x).double()),)  # float32 would lose d near P's antipode
+        return (formulas.screen(x, dtype=torch.float64),)  # float32 would lose d near P's antipode
+
+    def stage_coords(self, c: Tensor) -> tuple[Tensor, ...]:
+        return (formulas.exp0(c, dtype=torch.float64),)
 
     def respond(
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor

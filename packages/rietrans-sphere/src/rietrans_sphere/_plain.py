@@ -7,11 +7,7 @@ import torch
 from torch import Tensor
 
 import rietrans
-from rietrans.extend import fading
-
-
-def dot(v: Tensor, w: Tensor) -> Tensor:
-    return (v * w).sum(-1, keepdim=True)
+from rietrans.extend import dot, fading
 
 
 def valid(x: Tensor) -> Tensor:

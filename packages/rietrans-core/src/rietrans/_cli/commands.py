@@ -4,12 +4,15 @@ import ast
 from typing import Any
 
 import click
+import numpy as np
+import torch
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 import rietrans
 from rietrans import testing
+from rietrans.kernels.checks import as_points
 from rietrans.plugins._registry import registry, usage
 
 
@@ -52,14 +55,23 @@ def _option(text: str) -> tuple[str, Any]:
 @click.option(
     "--quick", is_flag=True, help="Leave out compilation and opcheck, which take longest."
 )
-def check(name: str, sizes: tuple[int, ...], options: tuple[str, ...], quick: bool) -> None:
+@click.option(
+    "--points",
+    type=click.Path(exists=True, dir_okay=False),
+    help="A .npy file with points of your own to try as well.",
+)
+def check(
+    name: str, sizes: tuple[int, ...], options: tuple[str, ...], quick: bool, points: str | None
+) -> None:
     """Run the conformance kit on a geometry, such as `rietrans check grassmann-onb 5 2`."""
     manifold = rietrans.manifold(name, *sizes, **dict(map(_option, options)))
-    failed, checks = 0, testing._chosen(quick)
-    for one in checks:
-        failure = testing.run(one, manifold)
-        failed += failure is not None
-        click.echo(f"FAILED  {one.__name__}: {failure}" if failure else f"ok      {one.__name__}")
-    if failed:
-        raise click.ClickException(f"{manifold} fails {failed} of {len(checks)} checks")
+    own = None if points is None else as_points(manifold, torch.as_tensor(np.load(points)))
+    passed, checks = 0, testing._chosen(quick, own)
+    for failed, line in testing._report(manifold, checks):
+        passed += not failed
+        click.echo(f"{'FAILED' if failed else 'ok':8}{line}")
+    if passed < len(checks):
+        raise click.ClickException(
+            f"{manifold} fails {len(checks) - passed} of {len(checks)} checks"
+        )
     click.echo(f"{manifold} passes all {len(checks)} {'quick ' * quick}checks")

@@ -40,6 +40,17 @@ class Arithmetic:
         tensor([ 0.5000, -1.0000])
     """
 
+    # What a subclass does in a way of its own.
+    _embeds = _unembeds = _renormalises = _rescales = _averages = False
+
+    def __init_subclass__(cls) -> None:
+        def own(*names: str) -> bool:
+            return any(getattr(cls, name) is not getattr(Arithmetic, name) for name in names)
+
+        cls._embeds, cls._unembeds = own("embed"), own("unembed")
+        cls._renormalises, cls._rescales = own("renormalise"), own("rescale")
+        cls._averages = own("mean", "hold")
+
     def __init__(self, manifold: "Manifold", dtype: torch.dtype) -> None:
         self.manifold, self.dtype = manifold, dtype
 
@@ -96,7 +107,7 @@ class Arithmetic:
 
         Where far points' chords would cancel in float32, it shortens `c` smoothly first.
         """
-        return self.embed(self.exp0(c)).to(self.dtype) if self._replaces("embed") else c
+        return self.embed(self.exp0(c)).to(self.dtype) if self._embeds else c
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         """`cdist` of the manifold's own points: [B, N, *point] and [B, M, *point] to [B, N, M]."""
@@ -135,9 +146,6 @@ class Arithmetic:
         sums = self.sum_embedded(x, average._weights)
         return self.unembed(sum_over_processes(sums, average._processes))
 
-    def _replaces(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(Arithmetic, method)
-
 
 def as_mean(mean: object) -> Mean:
     if mean == "frechet" or mean == "centroid":
@@ -149,7 +157,6 @@ def mean_for_layers(a: Arithmetic, x: Tensor, average: Average, kind: Mean = "fr
     """The centroid, or `a.mean`, or the manifold's own where `a` has none and holds its points."""
     if kind == "centroid":
         return a._centroid(x, average)
-    generic = not (a._replaces("mean") or a._replaces("hold"))
-    if not generic or average._segments is not None or average._processes is not None:
+    if a._averages or average._segments is not None or average._processes is not None:
         return a.mean(x, average)
     return a.manifold.mean(x, 0, average._weights.expand(x.shape[: x.ndim - len(a.shape)]))

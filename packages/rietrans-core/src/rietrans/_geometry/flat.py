@@ -64,6 +64,7 @@ class FlatManifold(Manifold):
 
     has_edge = True
     arithmetic = _FlatArithmetic
+    _kind = "affine"
 
     @abc.abstractmethod
     def exp0(self, c: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.average import Average
+from rietrans._geometry.closed_forms import settle
 from rietrans._geometry.guards import guard_methods
 from rietrans._geometry.identity import Catalogue, Spec, identify, sizes_and_options
 from rietrans._geometry.resizing import resized
@@ -64,6 +65,12 @@ class Manifold(torch.nn.Module, abc.ABC):
     """How means, normalisation, pooling and residuals move its points."""
 
     _takes_sparse: ClassVar[bool] = False
+    _kind: ClassVar[str] = "generic"  # of the response that this base class gives
+    # `settle` sets these for each subclass.
+    _route: ClassVar[str]  # the `_kind` of its response
+    _has_fade: ClassVar[bool]
+    _has_pair_kernels: ClassVar[bool]
+    _checks_first_batch: ClassVar[bool]
     _sizes: tuple[Any, ...]
     _options: dict[str, Any]
     _handle: str
@@ -72,10 +79,7 @@ class Manifold(torch.nn.Module, abc.ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         guard_methods(cls)
-        # An inherited way of fading would pass over a response of the class's own.
-        own, fades = vars(cls).keys(), cls.fade_step is not Manifold.fade_step
-        if fades and own & {"response", "respond"} and not own & {"fade_step", "respond_faded"}:
-            cls.fade_step = Manifold.fade_step  # type: ignore[method-assign]
+        settle(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -295,7 +299,7 @@ class Manifold(torch.nn.Module, abc.ABC):
 
     @property
     def _fades(self) -> bool:
-        return self._closed and type(self).fade_step is not Manifold.fade_step
+        return self._closed and self._has_fade
 
     def _origin_like(self, like: Tensor) -> Tensor:
         return self.origin(dtype=like.dtype, device=like.device)

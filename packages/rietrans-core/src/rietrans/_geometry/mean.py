@@ -143,7 +143,7 @@ def _fake_root(*args: Any) -> tuple[Tensor, Tensor]:
     x, weights, _, segments, groups, *_ = args
     front = () if segments is None else (groups,)
     anchor = x.new_empty((*front, *x.shape[1:]))
-    if (a := _Problem(*args).arithmetic())._replaces("renormalise"):  # which may widen
+    if (a := _Problem(*args).arithmetic())._renormalises:  # which may widen
         anchor = a.renormalise(anchor)
     return anchor.new_empty(*front, *x.shape[1 : weights.ndim], a.manifold.dim), anchor
 

@@ -44,7 +44,7 @@ def descend(a: Any, x: Tensor, average: Average) -> Tensor:
         return _descend_from(average._best(x, merits, origin), a, x, average)
 
     # The average of the coordinates is no start: it lies opposite points around the cut locus.
-    if not a._replaces("embed"):
+    if not a._embeds:
         mean, failed = from_a_point()
     else:
         mean, failed = _descend_from(a._centroid(x, average), a, x, average)

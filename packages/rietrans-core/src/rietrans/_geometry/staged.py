@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from rietrans._geometry.arithmetic import Arithmetic
-from rietrans._geometry.flat import FlatManifold
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import traced, transformed
 from rietrans.kernels.fields import gather_fields
@@ -38,12 +37,8 @@ class StagedManifold(Manifold):
     pair_size: int = 1
     """About how many numbers `respond` holds for a point and a weight; it sets a part's size."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "respond" in vars(cls) and "response" not in vars(
-            cls
-        ):  # whatever the order of the bases
-            cls.response = StagedManifold.response  # type: ignore[method-assign]
+    _kind = "staged"
+    _has_stages = True  # unless a subclass has changed the geometry
 
     @abc.abstractmethod
     def stage(self, x: Tensor) -> Stage:
@@ -71,6 +66,8 @@ class StagedManifold(Manifold):
         raise NotImplementedError(f"{self} has stages and a fade_step, so it needs respond_faded")
 
     def response(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        if not self._has_stages:
+            return Manifold.response(self, x, weight, bias)
         batch = x.shape[: x.ndim - len(self.point_shape) - 1]
         stage = self.stage(x.flatten(0, len(batch)))
         return self.respond(stage, None, weight, bias).reshape(*batch, weight.shape[0])
@@ -78,12 +75,12 @@ class StagedManifold(Manifold):
 
 def is_affine(m: Manifold) -> bool:
     """Whether the responses are an affine function of the input's coordinates."""
-    return type(m).response is FlatManifold.response
+    return m._route == "affine"
 
 
 def _is_staged(m: Manifold) -> TypeGuard[StagedManifold]:
     """Whether its stages are its response, which a subclass may have replaced."""
-    return type(m).response is StagedManifold.response
+    return m._route == "staged"
 
 
 def stage_for(m: Manifold, rows: Tensor, coords: bool) -> Stage:
@@ -125,7 +122,7 @@ def respond_for(
         x = gather_fields(staged[0], fields, channels)
         return faded_response(m, x, weight, bias) if fade else m.response(x, weight, bias)
 
-    if _is_staged(m) and m.operators:  # kernels bound their own memory
+    if _is_staged(m) and m._has_pair_kernels:  # which bound their own memory
         return part(fields)
     # A product's stages are nested, and each factor bounds its own memory.
     if not isinstance(staged[0], Tensor) or traced() or transformed():

@@ -6,8 +6,10 @@ in that graph carries this text.
 
 import functools
 import hashlib
+import inspect
 import marshal
 from importlib import metadata
+from typing import Any
 
 
 @functools.cache
@@ -17,8 +19,8 @@ def _releases() -> bytes:
     return str(sorted({(dist.name, dist.version) for dist in found if dist})).encode()
 
 
-def version_of(*functions: object) -> str:
+def version_of(*functions: Any) -> str:
     """The functions' own code counts too, for an author who has not yet raised the version."""
-    codes = [getattr(function, "__code__", None) for function in functions]
+    codes = [getattr(inspect.unwrap(f), "__code__", None) for f in functions]
     # Later formats of marshal depend on how often each object is referred to.
     return hashlib.sha256(_releases() + marshal.dumps(codes, 2)).hexdigest()[:8]

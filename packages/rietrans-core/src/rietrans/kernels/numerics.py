@@ -93,7 +93,7 @@ def fading(square: Tensor) -> Tensor:
         >>> rietrans.extend.fading(torch.tensor([1.0, 0.15, 0.0]))
         tensor([1., 1., 0.])
     """
-    return 1 - torch.rsub(square, 1, alpha=math.cos(3 * math.pi / 8) ** -2).relu() ** 3
+    return 1 - (1 - square * math.cos(3 * math.pi / 8) ** -2).relu() ** 3
 
 
 def at_least(x: Tensor, bound: float | Tensor) -> Tensor:

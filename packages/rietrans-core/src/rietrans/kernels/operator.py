@@ -41,7 +41,6 @@ _NUMBA_COMPILES = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 _GPU = "cpu" if os.environ.get("RIETRANS_EMULATE_GPU") == "1" else "cuda"
 
 _Result = TypeVar("_Result")
-_load = functools.cache(importlib.import_module)
 _LIBRARIES: dict[str, tuple[tuple[str, str], torch.library.Library]] = {}
 
 
@@ -84,6 +83,7 @@ class Operator(Generic[_Result]):
     """
 
     _schema = ""
+    _load: Callable[..., Any] = staticmethod(functools.cache(importlib.import_module))
 
     def __init__(
         self,
@@ -159,9 +159,9 @@ class Operator(Generic[_Result]):
     def _kernels(self, args: tuple[Any, ...]) -> Any:
         """The module that takes these arguments, or None for the reference."""
         name = self._modules[path := self._path(args[0].device)]
-        if path == "triton" and not self._trials.admit(functools.partial(_load, name), args):
+        if path == "triton" and not self._trials.admit(functools.partial(self._load, name), args):
             name = self._modules["reference"]
-        return _load(name) if name and not args[0].is_meta else None
+        return self._load(name) if name and not args[0].is_meta else None
 
     def _run_reference(self, *args: Any) -> Any:
         with full_precision(args[0]):

@@ -5,15 +5,42 @@ from torch import Tensor
 
 from rietrans._torch.internals import traced
 from rietrans.kernels.blockwise import broadcast_in_blocks
-from rietrans.kernels.numerics import length_of, safe_sqrt, shorten_huge, to_widest
+from rietrans.kernels.formulas.formula import Formula, formula
+from rietrans.kernels.formulas.tracing import dot, keep
+from rietrans.kernels.numerics import at_least, length_of, safe_sqrt, shorten_huge, to_widest
 from rietrans.kernels.operator import Operator
 
 
-def _soft_clip_norm(c: Tensor, max_norm: float) -> Tensor:
-    c = shorten_huge(c)
+@formula("soft_clip", "n")
+def soft_clip(c: Tensor, max_norm: float) -> Tensor:
+    c = keep(shorten_huge(c))
     # Clamping the square keeps the second derivative at zero finite.
-    ratio = ((c * c).sum(-1, keepdim=True) * (2 / max_norm) ** 2).clamp_min(1).sqrt()
+    ratio = (dot(c, c) * (2 / max_norm) ** 2).clamp_min(1).sqrt()
     return c * ((1 + (ratio - 1).tanh()) / ratio)
+
+
+def share_kept(c: Tensor, most: Tensor | float) -> Tensor:
+    """The factor that cuts `c` to the squared length `most`."""
+    square = dot(c, c)
+    return (most / torch.where(square > most, square, most)).sqrt()
+
+
+@formula("cut", "n")
+def cut(c: Tensor, limit: float) -> Tensor:
+    return c * share_kept(c, limit**2)
+
+
+@formula("cut_growth", "n, n")
+def cut_growth(c: Tensor, start: Tensor, limit: float) -> Tensor:
+    """`c`, cut to the limit, or to the length of `start` if that is more."""
+    return c * share_kept(c, at_least(dot(start, start), limit**2))
+
+
+@formula("cut_sum", "n, n")
+def cut_sum(step: Tensor, start: Tensor, limit: float) -> Tensor:
+    """The step from `start` to `cut_growth` of their sum."""
+    end = start + step
+    return step + (share_kept(end, at_least(dot(start, start), limit**2)) - 1) * end
 
 
 def _flat_offset(weight: Tensor, bias: Tensor) -> Tensor:
@@ -30,17 +57,19 @@ def _gaps(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
 GAPS = Operator("gaps", _gaps, plain="rietrans.kernels.gaps")
 """All Euclidean distances: [B, N, n] and [B, M, n] to [B, N, M], in the given dtype."""
 
-_CLIP = Operator("soft_clip", _soft_clip_norm, gpu="rietrans.kernels.gpu.soft_clip", waits=False)
 _OFFSET = Operator("flat_offset", _flat_offset, gpu="rietrans.kernels.gpu.flat_offset", waits=False)
 
 # A recorded graph gets the steps themselves, which a compiler fuses with their neighbours.
 
 
+def limited(how: Formula, limit: float, c: Tensor, *others: Tensor) -> Tensor:
+    """One of the formulas above."""
+    return how.function(c, *others, limit) if traced() else how(c, *others, limit)
+
+
 def soft_clip_norm(c: Tensor, max_norm: float | None) -> Tensor:
     """Leave lengths up to h = max_norm / 2 alone; shorten a longer ℓ to h + h tanh(ℓ/h − 1)."""
-    if max_norm is None:
-        return c
-    return _soft_clip_norm(c, max_norm) if traced() else _CLIP(c, max_norm)
+    return c if max_norm is None else limited(soft_clip, max_norm, c)
 
 
 def flat_offset(weight: Tensor, bias: Tensor) -> Tensor:

@@ -41,9 +41,9 @@ def exp0_and_log0_agree_with_exp_and_log(m: Manifold) -> None:
 
 
 def radius_is_safe(m: Manifold) -> None:
-    s = Sample(m)
-    c = torch.nn.functional.normalize(s.coords(20), dim=-1) * min(0.95 * m.radius, 4 * m.unit)
-    expect_close("log0(exp0(c)) just inside radius; is radius set?", m.log0(m.exp0(c)), c, 1e-4)
+    c = Sample(m).directions() * (length := min(0.95 * m.radius, 4 * m.unit))
+    for got, wanted in zip(m.log0(m.exp0(c)), c, strict=True):
+        expect_close(f"log0(exp0(c)) at the length {length:.3g}", got, wanted, 1e-4)
 
 
 def dtype_radius_is_safe(m: Manifold) -> None:

@@ -1,6 +1,7 @@
 """Reproducible test inputs, and comparisons whose failures say what was compared."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor
@@ -28,6 +29,18 @@ class Sample:
         unit = torch.nn.functional.normalize(self.normal(*batch, self.manifold.dim), dim=-1)
         return unit * self.length * (0.6 + 0.4 * self.normal(*batch, 1).tanh())
 
+    def entries(self) -> Tensor:
+        """Tensors of a point's shape: ±1 in all entries, or in one of some."""
+        return _axes(self.manifold.point_shape)
+
+    def directions(self) -> Tensor:
+        """Unit coordinates: random ones, and those where an edge tends to be nearest."""
+        m, origin = self.manifold, self.origin()
+        towards = m.log0(m.project(origin + 1e-4 * self.length * self.entries())).detach()
+        towards = towards[towards.norm(dim=-1) > 1e-7 * self.length]
+        every = torch.cat([self.coords(2 * BATCH), _axes((m.dim,)), towards])
+        return torch.nn.functional.normalize(every, dim=-1)
+
     def points(self, *batch: int) -> Tensor:
         return self.manifold.exp0(self.coords(*batch))
 
@@ -51,6 +64,13 @@ class Sample:
                 drawn = self.normal(*parameter.shape) * self.length / 2
                 parameter.data = drawn / max(parameter.shape[0], parameter.shape[-1]) ** 0.5
         return module
+
+
+def _axes(shape: tuple[int, ...]) -> Tensor:
+    size = math.prod(shape)
+    some = torch.nn.functional.one_hot(torch.linspace(0, size - 1, 8).long().unique(), size)
+    axes = torch.cat([some, torch.ones(1, size)]).double()
+    return torch.cat([axes, -axes]).reshape(-1, *shape)
 
 
 def trained(network: torch.nn.Module) -> list[Tensor]:

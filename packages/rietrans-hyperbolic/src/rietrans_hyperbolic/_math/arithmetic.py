@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import Arithmetic
-from rietrans.kernels.numerics import shorten_huge, to_widest
-from rietrans_hyperbolic.kernels import DISTANCES, EMBEDDING, MOVE, SUMS
-from rietrans_hyperbolic.kernels.reference import lift
+from rietrans.kernels.numerics import shorten_huge, to_widest, widest_dtype
+from rietrans_hyperbolic.kernels import DISTANCES, rows
 
 
 class CoordinateArithmetic(Arithmetic):
@@ -21,10 +20,10 @@ class CoordinateArithmetic(Arithmetic):
         return (self.manifold.dim,)
 
     def hold(self, x: Tensor) -> Tensor:
-        return self.manifold._log0(to_widest(x), x.dtype)  # type: ignore[no-any-return]
+        return self.manifold._log0(x, widest_dtype(x))  # type: ignore[no-any-return]
 
     def release(self, x: Tensor) -> Tensor:
-        return self.manifold._exp0(x, self.dtype).to(self.dtype)  # type: ignore[no-any-return]
+        return self.manifold._exp0(x, self.dtype)  # type: ignore[no-any-return]
 
     def exp0(self, c: Tensor) -> Tensor:
         # The squares of float32 can't overflow in the kernels.
@@ -43,44 +42,38 @@ class CoordinateArithmetic(Arithmetic):
         return self._add(-p, x)
 
     def _add(self, p: Tensor, x: Tensor) -> Tensor:
-        if p.ndim > x.ndim or p.shape != x.shape[x.ndim - p.ndim :]:
-            p, x = torch.broadcast_tensors(p, x)
-        if p.ndim == x.ndim:
-            x = x.to(torch.promote_types(p.dtype, x.dtype))
+        dtype = torch.promote_types(p.dtype, x.dtype) if p.ndim >= x.ndim else x.dtype
+        return self._at_curvature(rows.add, x, self.manifold._scaled(p), dtype=dtype)
+
+    def _at_curvature(self, formula: Any, x: Tensor, *others: Tensor, **dtype: Any) -> Tensor:
         m = self.manifold
-        return m._unscaled(MOVE(m._scaled(x), m._scaled(p), None, None, m._fixed_root))  # type: ignore[no-any-return]
+        return m._unscaled(formula(m._scaled(x), *others, m._fixed_root, **dtype))  # type: ignore[no-any-return]
 
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
-        m = self.manifold
-        return m._unscaled(MOVE(m._scaled(x), m._scaled(-p), scale, m._scaled(q), m._fixed_root))  # type: ignore[no-any-return]
-
-    def _sums(self, x: Tensor, weights: Tensor, p: Tensor | None) -> Tensor:
-        m = self.manifold
-        return SUMS(m._scaled(x), weights.expand(x.shape[:-1]), p, m._fixed_root)
+        p, q = map(self.manifold._scaled, (p, q))
+        return self._at_curvature(rows.rescale, x, p, scale.unsqueeze(-1), q)
 
     def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         m = self.manifold
-        square, step = self._sums(x, weights, m._scaled(-p)).split([1, m.dim], -1)
-        return m._unscaled(step), m._unscaled(m._unscaled(square.squeeze(-1)))
+        sums = self._at_curvature(rows.sum_steps, x, weights.unsqueeze(-1), m._scaled(p))
+        square, step = sums.split([1, m.dim], -1)
+        return step, m._unscaled(square.squeeze(-1))
 
     def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
-        return self.manifold._unscaled(self._sums(x, weights, None))  # type: ignore[no-any-return]
+        return self._at_curvature(rows.sum_lifts, x, weights.unsqueeze(-1))
 
     @property
     def signs(self) -> tuple[int, ...]:
         return (-1, *[1] * self.manifold.dim)
 
     def embed(self, x: Tensor) -> Tensor:
-        m = self.manifold
-        return m._unscaled(lift(m._scaled(x), m._fixed_root))  # type: ignore[no-any-return]
+        return self._at_curvature(rows.lift, x, dtype=widest_dtype(x))
 
     def embed_coords(self, c: Tensor) -> Tensor:
-        m = self.manifold
-        return m._unscaled(EMBEDDING(m._scaled(self.exp0(c)), m._fixed_root, False))  # type: ignore[no-any-return]
+        return self._at_curvature(rows.bent_lift, self.exp0(c))
 
     def unembed(self, a: Tensor) -> Tensor:
-        m = self.manifold
-        return m._unscaled(EMBEDDING(m._scaled(a), m._fixed_root, True))  # type: ignore[no-any-return]
+        return self._at_curvature(rows.lower, a)
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         m = self.manifold

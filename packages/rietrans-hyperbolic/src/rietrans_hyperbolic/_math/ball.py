@@ -6,11 +6,12 @@ import math
 import torch
 from torch import Tensor
 
+from rietrans.extend import dot
 from rietrans.kernels.checks import check_finite, raise_where
 from rietrans.kernels.numerics import shorten_huge, straight_through, to_widest
 from rietrans_hyperbolic._math.hyperbolic import Hyperbolic
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels.reference import dot
+from rietrans_hyperbolic.kernels.rows import ball_exp0
 
 
 def _least_margin(dtype: torch.dtype) -> float:
@@ -30,6 +31,9 @@ class Ball(Hyperbolic):
 
     def _limit(self, dtype: torch.dtype) -> float:
         return math.log(4 / _least_margin(dtype)) / (2 * self._rate)
+
+    def _fixed_exp0(self, c: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        return ball_exp0(c, self._fixed_root, self._limit(dtype), self._rate, dtype=result)
 
     def project(self, x: Tensor) -> Tensor:
         inside = shorten_huge(to_widest(x))

@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from rietrans.extend import StagedManifold
+from rietrans.extend import Operator, StagedManifold, dot
 from rietrans.kernels.checks import as_count, as_points, as_real, nan_unless, raise_where
 from rietrans.kernels.numerics import (
     may_branch,
@@ -15,24 +15,30 @@ from rietrans.kernels.numerics import (
     saturate,
     shorten_huge,
     to_widest,
+    widest_dtype,
 )
 from rietrans_hyperbolic._math import mobius
 from rietrans_hyperbolic._math.arithmetic import CoordinateArithmetic
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels import (
-    DISTANCES,
-    EMBEDDING,
-    EXP0,
-    GAP,
-    LOG0,
-    MOVE,
-    RESPONSE,
-    SQUARE_NORM,
-    SUMS,
-)
-from rietrans_hyperbolic.kernels.reference import dot, farthest
+from rietrans_hyperbolic.kernels import DISTANCES, GAP, reference, rows
+from rietrans_hyperbolic.kernels.reference import farthest
 
 _DRIFT = math.log(1e6)  # a learned curvature stays within this factor of the given one
+
+
+def _fake_response(c: Tensor, fields: Tensor | None, weight: Tensor, *_: object) -> Tensor:
+    samples = c.shape[0] // weight.shape[1] if fields is None else fields.shape[0]
+    return c.new_empty(samples, weight.shape[0])
+
+
+RESPONSE = Operator(
+    "hyperbolic_response",
+    reference.response,
+    fake=_fake_response,
+    cpu="rietrans_hyperbolic.kernels.cpu.response",
+    gpu="rietrans_hyperbolic.kernels.gpu.response",
+    waits=False,
+)
 
 
 class Hyperbolic(StagedManifold):
@@ -41,7 +47,7 @@ class Hyperbolic(StagedManifold):
     With `learnable`, the curvature is the given one times exp(`log_scale`), a parameter [1].
     """
 
-    operators = (RESPONSE, EXP0, LOG0, MOVE, SUMS, GAP, DISTANCES, EMBEDDING, SQUARE_NORM)
+    operators = (RESPONSE, GAP, DISTANCES, *rows.FORMULAS)
     arithmetic = CoordinateArithmetic
     _rate: float  # a ball's exp0 has the length tanh(rate · r); the hyperboloid's rate is 0
 
@@ -106,16 +112,25 @@ class Hyperbolic(StagedManifold):
         # In the last tenth, a ball's points are rounded to over a thousandth of their distance.
         return 0.9 * self._limit(dtype) / self._root
 
+    @abc.abstractmethod
+    def _fixed_exp0(self, c: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        """`exp0` at `_fixed_root`, within what `dtype` can hold."""
+
+    @abc.abstractmethod
+    def _fixed_log0(self, x: Tensor, dtype: torch.dtype, result: torch.dtype) -> Tensor:
+        """`log0` at `_fixed_root`, of points that were stored in `dtype`."""
+
     def _exp0(self, c: Tensor, dtype: torch.dtype) -> Tensor:
-        """The points, in the dtype of `c` but within what `dtype` can hold."""
-        c = self._scaled(shorten_huge(c)) if self._learns else c
-        return self._unscaled(EXP0(c, self._fixed_root, self._rate, self._limit(dtype)))
+        if not self._learns:
+            return self._fixed_exp0(c, dtype, dtype)
+        unit = self._fixed_exp0(self._scaled(shorten_huge(c)), dtype, c.dtype)
+        return self._unscaled(unit).to(dtype)
 
     def _log0(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        """The coordinates, in the dtype of `x`, of points that were stored in `dtype`."""
-        unit = self._scaled(to_widest(x)) if self._learns else x  # or the margin would be rounded
-        c = LOG0(unit, self._fixed_root, self._rate, torch.finfo(dtype).eps)
-        return self._unscaled(c).to(x.dtype)
+        if not self._learns:
+            return self._fixed_log0(x, x.dtype, dtype)
+        unit = self._scaled(to_widest(x))  # or the margin would be rounded
+        return self._unscaled(self._fixed_log0(unit, x.dtype, unit.dtype)).to(dtype)
 
     def exp0(self, c: Tensor) -> Tensor:
         return self._exp0(c, c.dtype)
@@ -169,7 +184,7 @@ class Hyperbolic(StagedManifold):
 
     def _square(self, x: Tensor) -> Tensor:
         """κ‖x‖² in the widest dtype: near the edge of a ball, float32 would lose the margin."""
-        return SQUARE_NORM(x).unsqueeze(-1) * self._root**2
+        return rows.square_norm(x, dtype=widest_dtype(x)) * self._root**2
 
     def _placing(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The factor from the space part to the position in the unit ball, and the margin."""

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rietrans.extend import dot
 from rietrans.kernels.numerics import at_least
-from rietrans_hyperbolic.kernels.reference import asinh_ratio, between, dot, tanh_ratio
+from rietrans_hyperbolic.kernels.reference import asinh_ratio, between, tanh_ratio
 
 
 class Point(NamedTuple):

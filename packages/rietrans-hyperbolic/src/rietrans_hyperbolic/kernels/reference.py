@@ -1,4 +1,4 @@
-"""The hyperbolic operators in plain PyTorch."""
+"""In plain PyTorch: the operators whose kernels are written by hand, and their parts."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rietrans.extend import gather_fields
+from rietrans.extend import dot, gather_fields
 from rietrans.kernels.blockwise import broadcast_in_blocks
 from rietrans.kernels.checks import FAR, SLACK
 from rietrans.kernels.numerics import (
@@ -14,17 +14,10 @@ from rietrans.kernels.numerics import (
     length_and_inverse,
     safe_sqrt,
     saturate,
-    shorten_huge,
     to_widest,
 )
-from rietrans.kernels.vectors import soft_clip_norm
 
-REACH = 160.0
-"""How far out, at curvature −1, points are added and averaged. Longer coordinates are cut."""
-
-BEND = 4.0
-"""Attention keeps its points this near the origin, where float32 chords are right to 1e-3."""
-
+TANH_SERIES = [1, -1 / 3, 2 / 15, -17 / 315]
 SERIES_BELOW = 1 / 64
 ASINH_SERIES = [(-1) ** k * math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(9)]
 """asinh(ρ)/ρ in powers of ρ². Below `SERIES_BELOW`, 4 terms serve float32 and 9 float64."""
@@ -35,7 +28,7 @@ def farthest(dtype: torch.dtype) -> float:
     return 0.45 * math.log(torch.finfo(dtype).max)
 
 
-def _horner(coefficients: Sequence[float], x: Tensor) -> Tensor:
+def horner(coefficients: Sequence[float], x: Tensor) -> Tensor:
     value = coefficients[-1] * x
     for coefficient in reversed(coefficients[1:-1]):
         value = (value + coefficient) * x
@@ -47,7 +40,7 @@ def asinh_ratio(square: Tensor, time: Tensor) -> Tensor:
     edge = SERIES_BELOW / time.detach() ** 2
     near = square < edge
     terms = ASINH_SERIES if square.dtype == torch.float64 else ASINH_SERIES[:4]
-    series = time * _horner(terms, (square * near) * time * time)
+    series = time * horner(terms, (square * near) * time * time)
     root = at_least(square, edge).sqrt()
     rho = time * root
     large = rho.detach().clamp_min(1)  # ONNX has no hypot, and its runtime no asinh in float64
@@ -58,26 +51,12 @@ def asinh_ratio(square: Tensor, time: Tensor) -> Tensor:
 def tanh_ratio(square: Tensor) -> Tensor:
     """tanh(√q) / √q for q = `square`, smooth at zero."""
     root = at_least(square, 1e-4).sqrt()
-    series = _horner([1, -1 / 3, 2 / 15, -17 / 315], square.clamp_max(1e-4))
+    series = horner(TANH_SERIES, square.clamp_max(1e-4))
     return torch.where(square < 1e-4, series, root.tanh() / root)
-
-
-def _sinh_ratio(square: Tensor) -> Tensor:
-    root = at_least(square, 0.01).sqrt()
-    series = _horner([1 / math.factorial(2 * k + 1) for k in range(6)], square.clamp_max(0.01))
-    return torch.where(square < 0.01, series, _sinh(root) / root)
-
-
-def _sinh(x: Tensor) -> Tensor:
-    return (x.exp() - (-x).exp()) / 2  # ONNX Runtime has no sinh or cosh in float64
 
 
 def _cosh(x: Tensor) -> Tensor:
     return (x.exp() + (-x).exp()) / 2
-
-
-def dot(v: Tensor, w: Tensor) -> Tensor:
-    return (v * w).sum(-1, keepdim=True)
 
 
 def square_norm(x: Tensor) -> Tensor:
@@ -116,24 +95,6 @@ def distances(x: Tensor, x_scalars: Tensor, y: Tensor, y_scalars: Tensor, root: 
     return broadcast_in_blocks(of_pairs, [x, x_scalars], [y, y_scalars])
 
 
-def exp0(c: Tensor, root: float, rate: float, limit: float) -> Tensor:
-    """c tanh(rate · r) / r with r = root · ‖c‖; for rate 0, the hyperboloid's point.
-
-    Where r exceeds `limit`, the point is the one at `limit`, and so is its radial derivative.
-    """
-    c = shorten_huge(c)
-    square = root**2 * square_norm(c).unsqueeze(-1)
-    near, small = square < 1e-4, square.clamp_max(1e-4)
-    r = at_least(square, 1e-4).sqrt()
-    held = saturate(r, None, limit)
-    if rate:
-        scale = torch.where(near, rate * tanh_ratio(rate**2 * small), (rate * held).tanh() / r)
-        return c * scale.to(c.dtype)
-    scale = torch.where(near, _horner([1, 1 / 6, 1 / 120, 1 / 5040], small), _sinh(held) / r)
-    time = torch.where(near, _horner([1, 1 / 2, 1 / 24, 1 / 720], small), _cosh(held)) / root
-    return torch.cat([time.to(c.dtype), c * scale.to(c.dtype)], -1)
-
-
 def ball_margin(square: Tensor, eps: float) -> Tensor:
     """1 − κ‖x‖², or NaN outside. A point that rounding to `eps` put on the edge is just inside."""
     return saturate(1 - square, eps / 4, None) + torch.where(square < 1 + SLACK, 0.0, torch.nan)
@@ -143,82 +104,6 @@ def hyperboloid_time(stored: Tensor, square: Tensor, root: float | Tensor) -> Te
     """√(1 + κ‖space‖²), or NaN if the stored time is far from it."""
     time = (1 + square).sqrt()
     return time + torch.where((root * stored / time - 1).detach().abs() <= FAR, 0.0, torch.nan)
-
-
-def log0(x: Tensor, root: float, rate: float, eps: float) -> Tensor:
-    """The inverse of `exp0`, for points that were stored to the precision `eps`."""
-    space = to_widest(x if rate else x[..., 1:])
-    square = root**2 * dot(space, space)
-    if rate:
-        margin = ball_margin(square, eps)
-        stretch = margin.rsqrt() if rate == 1 else 2 / margin
-    else:
-        stretch = 1 + 0 * hyperboloid_time(x[..., :1], square, root).detach()
-    return (space * asinh_ratio(square, stretch)).to(x.dtype)
-
-
-def _within_reach(c: Tensor, root: float) -> Tensor:
-    c = root * to_widest(c)
-    return c * (dot(c, c).detach() / REACH**2).clamp_min(1).rsqrt()
-
-
-def lift(c: Tensor, root: float) -> Tensor:
-    """The hyperboloid's vector of the point with coordinates `c`, in the widest dtype."""
-    c = _within_reach(c, root)
-    square = dot(c, c)
-    time = 1 + square / 2 * _sinh_ratio(square / 4) ** 2
-    return torch.cat([time, c * _sinh_ratio(square)], -1) / root
-
-
-def embedding(x: Tensor, root: float, back: bool) -> Tensor:
-    """`lift` of coordinates that are bent to `BEND`; or, `back`, those of such vectors' average."""
-    if not back:
-        return lift(soft_clip_norm(to_widest(x), BEND / root), root).to(x.dtype)
-    unit = root * to_widest(x)
-    time, space = unit[..., :1], unit[..., 1:]
-    square = dot(space, space)
-    shrink = at_least(time * time - square, 1).rsqrt()
-    return (space * (asinh_ratio(square, shrink) / root)).to(x.dtype)
-
-
-def add(p: Tensor, c: Tensor, root: float) -> Tensor:
-    """The coordinates of exp0(p) ⊕ exp0(c), in the widest dtype; `formulas` explains the terms."""
-    p, c = _within_reach(p, root), _within_reach(c, root)
-    pp, cc = dot(p, p), dot(c, c)
-    p_ratio, b = _sinh_ratio(pp), _sinh_ratio(cc)
-    p_bend, c_bend = (_sinh_ratio(square / 4) ** 2 / 2 for square in (pp, cc))  # (cosh r − 1)/r²
-    far = (pp > 1) & (cc > 1)
-    r, s = (torch.where(far, square, 1).sqrt() for square in (pp, cc))
-    w = c + torch.where(far, s / r, 0) * p
-    w = w - (far & (dot(w, w) < 1e-30 * cc)) * w.detach()
-    near = p_ratio * (1 + cc * c_bend) + p_bend * b * dot(p, c)
-    a = torch.where(far, _sinh(r - s) / r + r * p_bend * b * dot(w, w) / (2 * s), near)
-    space = a * p + b * w
-    return space * (asinh_ratio(dot(space, space), space.new_ones(())) / root)
-
-
-def move(x: Tensor, p: Tensor, scale: Tensor | None, q: Tensor | None, root: float) -> Tensor:
-    """p ⊕ x on coordinates, or with `scale` and `q`, q ⊕ scale · (p ⊕ x), in the dtype of `x`.
-
-    The shape of `p` is the end of that of `x`. `q` has the same, and `scale` lacks its last axis.
-    """
-    out = add(p, x, root)
-    if scale is not None and q is not None:
-        out = add(q, scale.unsqueeze(-1) * out, root)
-    return out.to(x.dtype)
-
-
-def sums(x: Tensor, weights: Tensor, p: Tensor | None, root: float) -> Tensor:
-    """The weighted sums over the first axis of `lift(x)`, or of ‖p ⊕ x‖² and p ⊕ x, end to end.
-
-    `weights` has the shape of `x` without its last axis, and `p` without its first.
-    """
-    if p is None:
-        terms = lift(x, root)
-    else:
-        steps = add(p, x, root)
-        terms = torch.cat([dot(steps, steps), steps], -1)
-    return (weights.unsqueeze(-1) * terms).sum(0)
 
 
 def response(c: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, root: float) -> Tensor:

@@ -14,7 +14,6 @@ from rietrans.kernels.cpu.lanes import (
     read,
     splat,
     store,
-    sum_lanes,
     write,
 )
 
@@ -45,26 +44,6 @@ def put(block: Array, first: int, rows: int, matrix: Array) -> None:
     for i in range(rows):
         for t in range(block.shape[1]):
             write(matrix, (first + i, t * lane_count(block)), load(block, (i, t)))
-
-
-@helper
-def add_to(block: Array, first: int, rows: int, matrix: Array) -> None:
-    """The gradient of `fetch`."""
-    at = first % len(matrix)
-    for i in range(rows):
-        for t in range(block.shape[1]):
-            place = at, t * lane_count(block)
-            write(matrix, place, read(matrix, place, block) + load(block, (i, t)))
-        at = at + 1 if at + 1 < len(matrix) else 0
-
-
-@helper
-def dot(first: Array, second: Array, i: int) -> Any:
-    """The inner product of two blocks' rows i."""
-    total = splat(first, 0)
-    for t in range(first.shape[1]):
-        total += load(first, (i, t)) * load(second, (i, t))
-    return sum_lanes(total)
 
 
 @helper

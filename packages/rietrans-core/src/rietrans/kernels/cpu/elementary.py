@@ -15,7 +15,7 @@ from rietrans.kernels.cpu.lanes import (
     sqrt,
     where,
 )
-from rietrans.kernels.formulas import compile_formulas
+from rietrans.kernels.scalars import compile_formulas
 
 _ODD = [1 / (2 * k + 1) for k in range(11)]
 _LOG2 = math.log(2)
@@ -61,6 +61,6 @@ def expm1(x: Lanes) -> Lanes:
 
 
 def on_lanes(formulas: ModuleType) -> Any:
-    """A module of `rietrans.kernels.formulas`, for kernels to call on lanes."""
+    """A module of `rietrans.kernels.scalars`, for kernels to call on lanes."""
     own = {"where": where, "sqrt": sqrt, "expm1": expm1, "log1p": log1p, "fabs": fabs}
     return compile_formulas(formulas, helper, **own)

@@ -18,6 +18,7 @@ try:
     _LOCATORS = CompileResultCacheImpl._locator_classes
     unpack_tuple, intp, check_bounds = cgutils.unpack_tuple, cgutils.intp_t, cgutils.do_boundscheck
     pack_array, declare = cgutils.pack_array, cgutils.get_or_insert_function
+    loop = cgutils.for_range_slice
 except (ImportError, AttributeError) as error:
     raise ImportError(
         f"rietrans's CPU kernels don't work with numba {numba.__version__} ({error}); upgrade "
@@ -100,6 +101,7 @@ class _Cache(NullCache):  # type: ignore[misc]
 
 
 def keep_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
+    """Under the name of `function`, and beside its file if that place is writable."""
     compiled._cache = _Cache(function)
 
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,10 +19,8 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, **LEAN}
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    """A hash of what a kernel in `folder` can include: neighbours, formulas, and core's."""
-    above = [
-        path for name in ("formulas", "reference") for path in folder.parent.glob(f"{name}.py")
-    ]
+    """A hash of what a kernel in `folder` can include: neighbours, scalars, and core's."""
+    above = [path for name in ("scalars", "reference") for path in folder.parent.glob(f"{name}.py")]
     sources = sorted({*folder.glob("*.py"), *above, *Path(__file__).parent.glob("*.py")})
     checked = b"bounds" if numba.config.BOUNDSCHECK else b""
     text = b"".join(path.read_bytes() for path in sources)
@@ -53,4 +52,19 @@ def kernel(function: F) -> F:
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
     compiled = numba.njit(function, **_OPTIONS)
     keep_on_disk(compiled, function)
+    return cast(F, compiled)
+
+
+def generated(function: F, name: str, listing: Callable[[], str]) -> F:
+    """`kernel` for a printed function, whose `name` holds a hash. Its listing is kept beside it."""
+
+    def stand_in() -> None:
+        """numba would hash what the function closes over, which differs in each process."""
+
+    function.__qualname__ = stand_in.__qualname__ = f"{name}_{_digest(Path(__file__).parent)}"
+    compiled = numba.njit(function, **_OPTIONS)
+    keep_on_disk(compiled, stand_in)
+    if (folder := compiled.stats.cache_path) and not (file := Path(folder, f"{name}.txt")).exists():
+        with suppress(OSError):  # as on a full disk
+            file.write_text(listing(), encoding="utf-8")
     return cast(F, compiled)

@@ -145,6 +145,33 @@ def _converted(b: Any, value: Any, vector: Any) -> Any:
     return (b.fpext if vector.element == ir.DoubleType() else b.fptrunc)(value, vector)
 
 
+def load_some(b: Any, pointer: Any, mask: Any, wanted: Any) -> Any:
+    """Emit a load of the lanes in `mask`, or without it of all, as the `wanted` type."""
+    vector = pointer.type.pointee
+    if mask is None:
+        return _converted(b, b.load(pointer, align=4), wanted)
+    value = _masked(b, "load", vector, vector, pointer, _INT(4), mask, vector(None))
+    return _converted(b, value, wanted)
+
+
+def store_some(b: Any, pointer: Any, mask: Any, value: Any) -> None:
+    """The inverse of `load_some`."""
+    value = _converted(b, value, pointer.type.pointee)
+    if mask is None:
+        b.store(value, pointer, align=4)
+    else:
+        _masked(b, "store", value.type, ir.VoidType(), value, pointer, _INT(4), mask)
+
+
+def fold(b: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Emit the combination of all lanes into one number, in a fixed order."""
+    half = value.type.count
+    while half := half // 2:
+        picks = [ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half)]
+        value = combine(*(b.shuffle_vector(value, value, pick) for pick in picks))
+    return b.extract_element(value, _INT(0))
+
+
 @intrinsic
 def read(_: Any, array: Any, index: Any, like: Any) -> Any:
     """Lanes of the dtype of `like` from a plain array, from `index` on. Past the row they are 0."""
@@ -152,17 +179,15 @@ def read(_: Any, array: Any, index: Any, like: Any) -> Any:
 
     def code(ctx: Any, b: Any, sig: Any, args: Any) -> Any:
         pointer, whole, mask = _part_of_row(ctx, b, sig, args, lanes.width)
-        vector = ir.VectorType(ctx.get_value_type(array.dtype), lanes.width)
         with b.if_else(whole, likely=True) as (inside, at_the_end):
             with inside:
-                first = b.load(pointer, align=4), b.block
+                first = load_some(b, pointer, None, ctx.get_value_type(lanes)), b.block
             with at_the_end:
-                last = _masked(b, "load", vector, vector, pointer, _INT(4), mask, vector(None))
-                second = last, b.block
-        value = b.phi(vector)
+                second = load_some(b, pointer, mask, ctx.get_value_type(lanes)), b.block
+        value = b.phi(ctx.get_value_type(lanes))
         value.add_incoming(*first)
         value.add_incoming(*second)
-        return _converted(b, value, ctx.get_value_type(lanes))
+        return value
 
     return lanes(array, index, like), code
 
@@ -173,13 +198,11 @@ def write(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
     def code(ctx: Any, b: Any, sig: Any, args: Any) -> None:
         pointer, whole, mask = _part_of_row(ctx, b, sig, args, lanes.width)
-        vector = ir.VectorType(ctx.get_value_type(array.dtype), lanes.width)
-        value = _converted(b, args[2], vector)
         with b.if_else(whole, likely=True) as (inside, at_the_end):
             with inside:
-                b.store(value, pointer, align=4)
+                store_some(b, pointer, None, args[2])
             with at_the_end:
-                _masked(b, "store", vector, ir.VoidType(), value, pointer, _INT(4), mask)
+                store_some(b, pointer, mask, args[2])
 
     return types.void(array, index, lanes), code
 
@@ -311,15 +334,7 @@ def any_lane(_: Any, mask: Any) -> Any:
 @intrinsic
 def sum_lanes(_: Any, x: Any) -> Any:
     """The sum of the lanes, in a fixed order."""
-
-    def code(ctx: Any, b: Any, sig: Any, args: Any) -> Any:
-        value, half = args[0], x.width
-        while half := half // 2:
-            picks = [ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half)]
-            value = b.fadd(*(b.shuffle_vector(value, value, pick) for pick in picks))
-        return b.extract_element(value, _INT(0))
-
-    return x.dtype(x), code
+    return x.dtype(x), lambda ctx, b, sig, args: fold(b, args[0], b.fadd)
 
 
 @intrinsic

@@ -5,8 +5,8 @@ from typing import Any
 
 import triton.language as tl
 
-from rietrans.kernels.formulas import compile_formulas
 from rietrans.kernels.gpu.launch import Tile, function
+from rietrans.kernels.scalars import compile_formulas
 
 
 def row_settings(n: int) -> dict[str, int]:
@@ -43,18 +43,6 @@ def float64_dot(x: Tile, y: Tile, scale: Tile, live: Tile, n: Tile, COLUMNS: tl.
         sums += left * (tl.load(y + column, mask=inside, other=0.0).to(tl.float64) * scale)
         first += COLUMNS
     return tl.sum(sums, 1, keep_dims=True)
-
-
-@function
-def length_and_cut(c: Tile, live: Tile, n: Tile, COLUMNS: tl.constexpr) -> Tile:
-    """The length of `cut` · c, never zero, and that cut, which is 1 unless the squares overflow."""
-    length = tl.sqrt(float64_dot(c, c, 1.0, live, n, COLUMNS))
-    cut = tl.full(length.shape, 1.0, tl.float64)
-    if c.dtype.element_ty == tl.float64:
-        shrunk = tl.sqrt(float64_dot(c, c, wide(2.0**-600), live, n, COLUMNS))
-        cut = tl.where(length < float("inf"), cut, 2.0**-100 / shrunk)
-        length = tl.where(length < float("inf"), length, 0 * shrunk + 2.0**500)
-    return tl.where(length == 0, 2.0**-100, length), cut
 
 
 @function
@@ -104,6 +92,6 @@ def _fabs(x: Tile) -> Tile:
 
 
 def on_tiles(formulas: ModuleType) -> Any:
-    """A module of `rietrans.kernels.formulas`, for kernels to call on float64 tiles."""
+    """A module of `rietrans.kernels.scalars`, for kernels to call on float64 tiles."""
     own = {"where": _where, "sqrt": _sqrt, "expm1": expm1, "log1p": _log1p, "fabs": _fabs}
     return compile_formulas(formulas, function, Value=Tile, tl=tl, **own)  # Triton looks at these

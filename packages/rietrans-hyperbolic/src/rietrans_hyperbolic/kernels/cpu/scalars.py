@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from rietrans.kernels.cpu.elementary import on_lanes
 from rietrans.kernels.cpu.jit import helper, kernel
 from rietrans.kernels.cpu.lanes import Array, lane_count, load, plain, read, splat, sum_lanes, write
-from rietrans_hyperbolic.kernels.cpu.steps import FORMULAS
+from rietrans_hyperbolic.kernels import scalars
 
-_of_point, _of_weight = FORMULAS.of_point, FORMULAS.of_weight
+_SCALARS = on_lanes(scalars)
+_of_point, _of_weight = _SCALARS.of_point, _SCALARS.of_weight
 
 
 @helper

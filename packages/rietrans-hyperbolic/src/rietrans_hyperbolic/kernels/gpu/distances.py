@@ -8,11 +8,14 @@ import triton.language as tl
 from torch import Tensor
 
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, Tile, function, kernel, launch
-from rietrans.kernels.gpu.rows import dot, wide
-from rietrans_hyperbolic.kernels.gpu.steps import FORMULAS, LONGEST
+from rietrans.kernels.gpu.rows import dot, on_tiles, wide
+from rietrans_hyperbolic.kernels import scalars
 from rietrans_hyperbolic.kernels.products import ByProducts, Side
 
-_distance, _distance_gradient = FORMULAS.distance, FORMULAS.distance_gradient
+LONGEST = 1024  # the longest row that fits the registers
+
+_SCALARS = on_tiles(scalars)
+_distance, _distance_gradient = _SCALARS.distance, _SCALARS.distance_gradient
 
 
 @function

@@ -5,11 +5,12 @@ import triton.language as tl
 from torch import Tensor
 
 from rietrans.kernels.gpu.launch import Aligned, Tile, blocks, kernel, launch
-from rietrans.kernels.gpu.rows import combine, float64_dot, own_rows, row_settings, wide
-from rietrans_hyperbolic.kernels.gpu.steps import FORMULAS
+from rietrans.kernels.gpu.rows import combine, float64_dot, on_tiles, own_rows, row_settings, wide
+from rietrans_hyperbolic.kernels import scalars
 from rietrans_hyperbolic.kernels.reference import farthest
 
-_of_point, _of_weight = FORMULAS.of_point, FORMULAS.of_weight
+_SCALARS = on_tiles(scalars)
+_of_point, _of_weight = _SCALARS.of_point, _SCALARS.of_weight
 
 
 @kernel

@@ -1,0 +1,149 @@
+"""Prints a program for Triton. Each of a kernel's programs takes one part of one group's rows."""
+
+import math
+import struct
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from triton.runtime.cache import get_cache_manager
+
+from rietrans.kernels.formulas import kernels
+from rietrans.kernels.formulas.program import Port, Program
+from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
+
+_ENTRIES = 10 << 10  # of all vectors of a row together; more would not fit the registers
+(_ROOT_HALF,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
+
+_HEAD = """import triton.language as tl
+
+from rietrans.kernels.gpu.launch import Aligned, kernel
+
+
+@kernel
+def {name}({pointers}, count, groups, parts, {constants}):
+    program, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)[None, :]
+    group, first, inside = program % groups, program // groups * ROWS, column < N
+    shared = tl.zeros((ROWS, 1), tl.int64) + group"""
+_LOOP = """while first < count:
+        point = first + tl.arange(0, ROWS)[:, None]
+        row, live = point * groups + group, point < count"""
+_STEPS = {
+    **{op: f"{{0}} {op} {{1}}" for op in "+-*/"},
+    **{op: f"({{0}} {op} {{1}}).to(tl.float64)" for op in ("<", "<=", "==")},
+    "where": "tl.where({0} != 0, {1}, {2})",
+    "sqrt": "tl.sqrt({0})",
+    "abs": "tl.abs({0})",
+    "power": "({0}.to(tl.int64, bitcast=True) << 52).to(tl.float64, bitcast=True)",
+    "exponent": f"(({{0}}.to(tl.int64, bitcast=True) - {_ROOT_HALF}) >> 52).to(tl.float64)",
+    # The zero rounds each product first, so that all threads get the same sum.
+    "dot": "tl.sum(tl.where(inside, {0} * {1} + 0.0, 0.0), 1, keep_dims=True)",
+    "amax": "tl.max(tl.where(inside, {0}, float('-inf')), 1, keep_dims=True)",
+    "ones": "tl.full((1, COLUMNS), 1, tl.float64)",
+    "number": "tl.full((1, 1), float('{value}'), tl.float64)",
+    "parameter": "tl.full((1, 1), FLOAT{value}, tl.float64)",
+}
+
+
+def _place(pointer: str, port: Port, row: str, entry: int) -> str:
+    """Of one entry or, after the last one, of the vector."""
+    entries, long = port.length
+    start = f"{pointer} + {row} * ({entries}{' + N' * long}) + {entry}"
+    return start + " + column" * (entry == entries)
+
+
+def _mask(port: Port, entry: int) -> str:
+    return "live & inside" if entry == port.length.entries else "live"
+
+
+def _lines(program: Program) -> Iterator[str]:
+    names = program.names
+    outputs = [
+        (f"out{k}", port, j, names[n])
+        for k, (port, row) in enumerate(zip(program.outputs, program.results, strict=True))
+        for j, n in enumerate(row)
+    ]
+    sums = [(*output[:3], output[2] == output[1].length.entries) for output in outputs]
+    sums = [output for output in sums if output[1].shared]
+    for out, _, j, long in sums:
+        yield f"{out}_{j} = tl.zeros((ROWS, {'COLUMNS' if long else 1}), tl.float64)"
+    yield _LOOP
+    for n, name in names.items():
+        if n.op in ("entry", "vector"):
+            k, j = (n.value, program.inputs[n.value].length.entries) if n.long else n.value
+            port = program.inputs[k]
+            place = _place(f"in{k}", port, "shared" if port.shared else "row", j)
+            yield f"    {name} = tl.load({place}, {_mask(port, j)}, 0.0).to(tl.float64)"
+        else:
+            yield f"    {name} = " + _STEPS[n.op].format(*map(names.get, n.args), value=n.value)
+    for out, port, j, name in outputs:
+        if port.shared:
+            yield f"    {out}_{j} += tl.where(live, {name}, 0.0)"
+        else:
+            yield f"    tl.store({_place(out, port, 'row', j)}, {name}, {_mask(port, j)})"
+    yield "    first += parts * ROWS"
+    for out, port, j, long in sums:
+        total = f"tl.sum({out}_{j}, 0, keep_dims=True), inside" if long else f"tl.sum({out}_{j})"
+        yield f"tl.store({_place(out, port, 'program', j)}, {total})"
+
+
+def text(program: Program, floats: int) -> str:
+    pointers = [f"in{k}" for k in range(len(program.inputs))]
+    pointers += [f"out{k}" for k in range(len(program.outputs))]
+    constants = [*(f"FLOAT{k}" for k in range(floats)), "N", "ROWS", "COLUMNS"]
+    head = _HEAD.format(
+        name=program.name,
+        pointers=", ".join(f"{name}: Aligned" for name in pointers),
+        constants=", ".join(f"{name}: tl.constexpr" for name in constants),
+    )
+    return "\n    ".join([head, *_lines(program)]) + "\n"
+
+
+def _columns(n: int) -> int:
+    return 1 << max(0, n - 1).bit_length()
+
+
+class Kernels(kernels.Kernels):
+    def compile(self, program: Program, floats: int) -> Any:
+        source, cache = text(program, floats), get_cache_manager(program.name[-16:])
+        path = cache.put(source, f"{program.name}.py", binary=False)  # Triton reads it there
+        names: dict[str, Any] = {"__name__": __name__}
+        exec(compile(source, path, "exec"), names)
+        return names[program.name]
+
+    def run(
+        self,
+        kernel: Any,
+        program: Program,
+        layout: kernels.Layout,
+        inputs: list[Tensor],
+        floats: Any,
+    ) -> list[Tensor]:
+        (count, groups, n), like = layout[:3], inputs[0]
+        vectors = sum(port.length.long for port in (*program.inputs, *program.outputs))
+        columns = _columns(n) if vectors else 1
+        rows = max(1, min(128, (512 if vectors <= 3 else 256) // columns))
+        parts = batch_parts(blocks(count, rows), max(1, groups), 8 * max(1, groups) * columns)
+        outputs = [
+            like.new_empty(parts, *layout.shape(length, True), dtype=torch.float64)
+            if shared
+            else like.new_empty(layout.shape(length, False), dtype=dtype)
+            for length, dtype, shared in program.outputs
+        ]
+        arguments = *map(aligned, inputs), *outputs, count, groups, parts, *floats, n, rows, columns
+        launch(kernel, parts * groups, *arguments, num_warps=4, **ALL_REGISTERS)
+        return outputs
+
+    def backward(self, needs: Sequence[bool], grad: Tensor, *args: Any) -> list[Tensor | None]:
+        """All gradients, since only that kernel has had its trial."""
+        return super().backward([True] * len(needs), grad, *args)
+
+    def variant(self, *args: Any) -> Hashable:
+        layout, ports, _ = self.plan(args)
+        vectors = 2 * sum(port.length.long for port in ports)  # with their gradients
+        fits = vectors * _columns(layout.n) <= _ENTRIES
+        return (layout.n, ports, args[self._tensors :]) if fits else None
+
+    def example(self, draw: Any, samples: int, *args: Any) -> list[Any]:
+        return self._definition.example(draw, samples, *args)

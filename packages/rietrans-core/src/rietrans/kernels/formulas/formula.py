@@ -1,0 +1,120 @@
+"""The decorator that turns a function on rows into an `Operator` with all its kernels."""
+
+import functools
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rietrans._torch.internals import exporting_onnx, traced
+from rietrans.kernels.formulas.kernels import Definition
+from rietrans.kernels.formulas.tracing import Length, Row
+from rietrans.kernels.numerics import to_widest, widest_dtype
+from rietrans.kernels.operator import Operator
+
+
+def formula(
+    name: str,
+    lengths: str,
+    *,
+    summed: bool = False,
+    example: Callable[..., Sequence[Tensor]] | None = None,
+    gradient: Callable[..., Sequence[Tensor | None]] | None = None,
+) -> Callable[[Callable[..., Tensor]], "Formula"]:
+    """Gives a function on the last axis its kernels, for the CPU and the GPU, with their gradients.
+
+    The function is plain PyTorch, and runs in float64. It takes tensors, whose other axes
+    broadcast, and then any floats. The manual's page on plugins lists what it may use. The result
+    has the first tensor's dtype, or the one that the call gives as `dtype=`.
+
+    Args:
+        name: As for `Operator`.
+        lengths: That of each tensor's last axis: a number, `n`, or n and a number, as in `n+1`.
+        summed: Whether to sum the result over the first axis. Its dtype is then float64.
+        example: Turns drawn arguments into valid tensors, on which a GPU kernel is tried before it
+            is used. Without it, those of length n are under ½ long, those of length 1 lie near 1,
+            and the others are unit vectors.
+        gradient: As for `Operator`, in the place of the generated one.
+
+    Examples:
+        >>> from rietrans.extend import dot, formula
+        >>> @formula("my_reflection", "n, n")
+        ... def reflect(x, normal):
+        ...     return x - 2 * dot(x, normal) / dot(normal, normal) * normal
+        >>> reflect(torch.tensor([[1.0, 2], [3, 4]]), torch.tensor([1.0, 1]))
+        tensor([[-2., -1.],
+                [-4., -3.]])
+    """
+    parts = [re.fullmatch(r"n|(n\+)?([1-9]\d*)", p) for p in lengths.replace(" ", "").split(",")]
+    if not all(parts):
+        raise ValueError(f"the formula {name} needs lengths such as 'n+1, n, 1', got {lengths!r}")
+    parsed = [Length(int(part[2] or 0), part[0][0] == "n") for part in parts if part]
+
+    def decorate(function: Callable[..., Tensor]) -> Formula:
+        floats = len(inspect.signature(function).parameters) - len(parsed)
+        if floats < 0:
+            raise ValueError(f"the formula {name} has fewer arguments than lengths, {lengths!r}")
+        return Formula(Definition(name, function, parsed, floats, summed, example), gradient)
+
+    return decorate
+
+
+class Formula(Operator[Tensor]):
+    """Its last argument, which its call adds, is the result's dtype."""
+
+    def __init__(self, definition: Definition, gradient: Callable[..., Any] | None) -> None:
+        self.definition, self.function = definition, definition.function
+        self._tensors = tensors = len(definition.lengths)
+        kinds = ["Tensor"] * tensors + ["float"] * definition.floats + ["ScalarType"]
+        self._schema = f"({', '.join(f'{kind} a{k}' for k, kind in enumerate(kinds))}) -> Tensor"
+        self._load = functools.cache(lambda name: importlib.import_module(name).Kernels(definition))
+        self.__doc__ = self.function.__doc__
+
+        @functools.wraps(self.function)
+        def reference(*args: Any) -> Tensor:
+            batch = torch.broadcast_shapes(*(x.shape[:-1] for x in args[:tensors]))
+            rows = [to_widest(x).expand(*batch, -1) for x in args[:tensors]]
+            with _AnglesInFloat32() if traced() and exporting_onnx() else nullcontext():
+                out = definition.function(*rows, *args[tensors:-1])
+            return (out.sum(0) if definition.summed else out).to(args[-1])
+
+        def fake(*args: Any) -> Any:
+            layout = definition.layout([x.shape for x in args[:tensors]])
+            shape = layout.shape(definition.trace.result.length, definition.summed)
+            return args[0].new_empty(shape, dtype=args[-1])
+
+        super().__init__(
+            definition.name,
+            reference,
+            cpu="rietrans.kernels.formulas.for_cpu",
+            gpu="rietrans.kernels.formulas.for_gpu",
+            gradient=gradient and (lambda needs, grad, *args: gradient(needs, grad, *args[:-1])),
+            fake=fake,
+            waits=False,
+        )
+
+    def __call__(self, *args: Any, dtype: torch.dtype | None = None) -> Tensor:
+        summed, count = self.definition.summed, self._tensors + self.definition.floats
+        if len(args) != count:
+            raise TypeError(f"the formula {self.name} takes {count} arguments, got {len(args)}")
+        if isinstance(args[0], Row):
+            if summed or self._gradient:
+                raise TypeError(f"{self.name} has a sum or a gradient, so it can't be a part")
+            return self.function(*args)
+        dtype = dtype or (widest_dtype(args[0]) if summed else args[0].dtype)
+        result: Tensor = self._dispatch(*args, dtype)
+        return result
+
+
+class _AnglesInFloat32(torch.overrides.TorchFunctionMode):
+    """ONNX Runtime has no `atan2` in float64."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.atan2, Tensor.atan2):
+            return func(*(x.float() for x in args)).double()
+        return func(*args, **kwargs or {})

@@ -1,0 +1,1 @@
+"""Attention, and the transformer that is made of it."""

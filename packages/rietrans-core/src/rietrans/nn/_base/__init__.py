@@ -1,0 +1,1 @@
+"""What all layers share: `Layer`, the `Points` that pass between them, and their limits."""

@@ -1,0 +1,1 @@
+"""Layers that chain others or add their points."""

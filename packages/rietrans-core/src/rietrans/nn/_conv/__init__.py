@@ -1,0 +1,1 @@
+"""Layers on receptive fields: convolutions and pooling."""

@@ -1,0 +1,1 @@
+"""Layers that take each point on its own."""

@@ -1,0 +1,1 @@
+"""Layers on the nodes of a graph."""

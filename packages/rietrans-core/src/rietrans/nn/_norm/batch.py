@@ -1,0 +1,172 @@
+"""Batch normalisation."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+from rietrans._geometry.arithmetic import Arithmetic, Mean, mean_for_layers
+from rietrans._geometry.average import Average
+from rietrans._geometry.manifold import Manifold
+from rietrans._torch.internals import traced
+from rietrans.kernels.processes import sum_over_processes
+from rietrans.nn._base.layer import Device, moved
+from rietrans.nn._base.limits import Fade, MaxNorm
+from rietrans.nn._base.points import Points
+from rietrans.nn._norm.normalising import Normalising
+
+
+class BatchNorm(Normalising):
+    """Centres each channel at its Fréchet mean, scales its spread, and moves it to a learned point.
+
+    The step from the mean to each point is carried to the origin, scaled by weight / √(variance +
+    eps), carried on to exp0(bias) and taken from there. The variance is the mean squared distance
+    from the mean.
+
+    Args:
+        manifold: Where the points lie.
+        num_channels: C. Without it, all points share one mean.
+        eps: As for `torch.nn.BatchNorm1d`, and so are `momentum`, `affine` and
+            `track_running_stats`.
+        max_norm: Shortens the scaled steps and the bias, as `Linear` does its output. With
+            `"auto"`, their sum can't wrap around a closed manifold either.
+        fade: Fades the steps near the mean's cut locus, as `Linear` does its responses.
+        sync: True shares the statistics in training across all processes of `torch.distributed`,
+            and a process group across that group.
+        device: As in torch.
+        dtype: float32 or float64.
+        mean: `"centroid"` takes the manifold's `centroid`, which needs no search.
+
+    Shape:
+        [B, C, *spatial, *point], or without `num_channels` [B, ..., *point], to the same.
+
+    Attributes:
+        weight: [C], the output's root mean squared distance from its mean. It starts at the
+            manifold's `unit`, or at a quarter of its `radius` if that is less.
+        bias: Coordinates, [C, dim].
+        running_mean: Coordinates, [C, dim].
+        running_var: [C].
+
+    Examples:
+        >>> m = rietrans.manifold("spd-aim", 3)
+        >>> out = rietrans.nn.BatchNorm(m)(1000 * m.random(32))
+        >>> torch.allclose(m.mean(out), m.origin(), atol=1e-4)
+        True
+    """
+
+    num_batches_tracked: Tensor
+
+    def __init__(
+        self,
+        manifold: Manifold,
+        num_channels: int | None = None,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        max_norm: MaxNorm = "auto",
+        fade: Fade = "auto",
+        sync: Any = False,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+        mean: Mean = "frechet",
+    ) -> None:
+        super().__init__(
+            manifold,
+            num_channels,
+            eps,
+            momentum,
+            affine,
+            max_norm=max_norm,
+            fade=fade,
+            device=device,
+            dtype=dtype,
+            mean=mean,
+        )
+        self._share(sync)
+        self.track_running_stats, channels = track_running_stats, self.num_channels or 1
+        for name, buffer in (
+            ("running_mean", torch.empty(channels, manifold.dim, device=device, dtype=dtype)),
+            ("running_var", torch.empty(channels, device=device, dtype=dtype)),
+            ("num_batches_tracked", torch.zeros((), dtype=torch.int64, device=device)),
+        ):
+            self.register_buffer(name, buffer if track_running_stats else None)
+        self.reset_parameters()
+
+    def _share(self, sync: Any) -> None:
+        if not (isinstance(sync, bool) or hasattr(sync, "group_name")):
+            raise TypeError(f"sync must be True, False or a process group, got {sync!r}")
+        self._group = {True: "", False: None}[sync] if isinstance(sync, bool) else sync.group_name
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def forward_points(self, x: Tensor | Points) -> Points:
+        return moved(self.take_points(x, self.manifold), self._move)
+
+    def _move(self, a: Arithmetic, x: Tensor) -> Tensor:
+        x = self._channels_last(a, x)
+        rows = x.flatten(0, x.ndim - len(a.shape) - 2)
+        # A kernel makes the steps from the mean anew in each pass. Otherwise they are kept.
+        fused = a._rescales and self.max_norm is None and not self.fade
+        if self.training or not self.track_running_stats:
+            mean, offsets, variance = self._statistics(a, rows, fused)
+        else:
+            mean, variance = a.exp0(self.running_mean.to(a.dtype)), self.running_var.to(a.dtype)
+            offsets = None if fused else a.offset(mean, rows)
+        scale = self._scale(variance)
+        if offsets is None:
+            bias = (
+                scale.new_zeros(len(scale), self.manifold.dim) if self.bias is None else self.bias
+            )
+            moved = a.rescale(mean, rows, scale, self._centre(a, bias))
+        else:
+            moved = self._take(a, self._faded(offsets) * scale.unsqueeze(-1))
+        return self._channels_back(a, moved.reshape(x.shape))
+
+    def _statistics(
+        self, a: Arithmetic, rows: Tensor, fused: bool
+    ) -> tuple[Tensor, Tensor | None, Tensor]:
+        """The mean of the points [N, C, ...], the steps to them unless `fused`, their variance."""
+        shared = self._group is not None and self.training and distributed.is_initialized()
+        group, ones = self._group if shared else None, rows.new_ones(rows.shape[0], 1)
+        number = sum_over_processes(ones.sum(), group)
+        if rows.shape[0] < 2 if group is None else not traced() and number < 2:
+            advice = "keep running statistics and " * (not self.track_running_stats) + "call eval()"
+            raise ValueError(
+                f"{self}: batch statistics need more than one sample for each channel, got "
+                f"{rows.shape[0]}; use a larger batch, drop the last one, or {advice}"
+            )
+        mean = mean_for_layers(a, rows, Average(ones / number, processes=group), self._mean)
+        offsets = None if fused else a.offset(mean, rows)
+        if offsets is None:
+            squares = a.sum_offsets(mean, rows, ones)[1]
+        else:
+            squares = (offsets * offsets).sum(0).sum(-1)
+        variance = sum_over_processes(squares, group) / number
+        if self.training and self.track_running_stats:
+            with torch.no_grad():
+                self._track(a, mean.detach(), variance.detach() * number / (number - 1))
+        return mean, offsets, variance
+
+    def _track(self, a: Arithmetic, mean: Tensor, variance: Tensor) -> None:
+        self.num_batches_tracked.add_(1)
+        share: Any = self.momentum
+        if share is None:
+            share = 1 / self.num_batches_tracked.to(a.dtype)
+        kept = 1 - share
+        self.running_var.copy_(kept * self.running_var + share * variance.to(a.dtype))
+        start, end = a.exp0(self.running_mean.to(a.dtype)), mean
+        if self.momentum is not None and share > kept:  # a step from the farther end would cancel
+            start, end, share = end, start, kept
+        moved = a.shift(start, share * a.offset(start, end))
+        self.running_mean.copy_(a.log0(moved).detach())
+
+    def extra_repr(self) -> str:
+        shared = [] if self._group is None else ["sync=True"]
+        return ", ".join([str(self.manifold), *self._settings("track_running_stats"), *shared])

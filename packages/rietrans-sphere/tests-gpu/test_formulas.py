@@ -1,0 +1,32 @@
+"""The Triton kernels that the formulas give."""
+
+import pytest
+import torch
+
+import rietrans.testing
+from rietrans import nn
+from rietrans.testing._suite import points, with_biases
+
+pytest_plugins = ["rietrans.testing._suite.gpu"]
+
+
+@pytest.mark.slow_in_float64
+def test_a_block_with_a_norm(dtype, agree):
+    m = rietrans.manifold("sphere", 19)
+    block = nn.Sequential(with_biases(nn.BatchNorm(m, 2, mean="centroid")), nn.Dropout(m, 0.0))
+    agree(nn.Residual(m, block), points(m, 9, 2), dtype)
+
+
+@pytest.mark.slow_in_float64
+def test_steps_all_over_the_manifold(dtype, agree_by_row):
+    m = rietrans.manifold("sphere", 19)
+    a = m.arithmetic(m, dtype)
+    c = torch.nn.functional.normalize(torch.randn(2, 70, m.dim), dim=-1)
+    c, d = c * torch.linspace(0, 9, 70)[:, None]
+
+    def steps(c, d):
+        p, x = a.exp0(c), a.shift(a.exp0(c), d)
+        pull, cost = a.sum_offsets(p[3], x, torch.ones_like(c[:, 0]))
+        return (m.fade_step(a.offset(p, x)) + pull / cost).to(c.dtype)
+
+    agree_by_row(steps, c, d, dtype=dtype)

@@ -7,6 +7,8 @@ import torch
 
 import rietrans
 from benchmarks.subjects.cases import Setup, all_cases
+from rietrans.kernels import vectors
+from rietrans.kernels.formulas.formula import Formula
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -44,3 +46,22 @@ def test_kernels_compile_without_spills(name, dtype, compiled, spills):
     for title, kernel in compiled.values():
         assert not re.search(r"mma\S*\.tf32", kernel.asm["ptx"]), title
     assert dtype == torch.float64 or not spills()
+
+
+FORMULAS = [vectors.soft_clip, vectors.cut, vectors.cut_growth, vectors.cut_sum]
+for name in ("poincare", "sphere"):
+    FORMULAS += [f for f in rietrans.manifold(name, 2).operators if isinstance(f, Formula)]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
+def test_a_formula_fits_the_registers_up_to_its_longest_row(formula, compiled, spills):
+    kernels, definition = formula._load(formula._modules["triton"]), formula.definition
+    for n in (512,) if formula.name == "hyperbolic_rescale" else (8192, 4096, 2048, 1024):
+        sizes = [length.entries + length.long * n for length in definition.lengths]
+        tensors = [torch.zeros(4, 3, sizes[0]), *(torch.zeros(3, size) for size in sizes[1:])]
+        if kernels.variant(*tensors, *(floats := [0.7] * definition.floats), torch.float32):
+            break
+    formula(*(t.requires_grad_() for t in tensors), *floats).sum().backward()
+    assert len(compiled) == 2
+    assert not spills()

@@ -278,6 +278,42 @@ def test_a_radius_is_held_to_the_worst_direction():
     assert testing.run(CHECKS["radius_is_safe"], m) is None
 
 
+class Orthant(Sphere):
+    """The points without a negative entry, whose edge `project` keeps a margin from."""
+
+    has_edge, radius = True, 0.5
+
+    def origin(self, **like):
+        return torch.full((4,), 0.5, **like)
+
+    def to_coords(self, v):
+        return v[..., 1:] - v[..., :1] / 3
+
+    def from_coords(self, c):
+        total = c.sum(-1, keepdim=True)
+        return torch.cat([-total / 2, c - total / 6], -1)
+
+    def project(self, x):
+        return super().project(x.clamp_min(1e-7))
+
+
+class NearBase(Arithmetic):
+    def shift(self, p, c):
+        return super().shift(p, torch.where(self.log0(p).norm(dim=-1, keepdim=True) > 0.5, 0, c))
+
+
+@pytest.mark.parametrize(
+    ("name", "members"),
+    [
+        ("closed_forms_hold_far_out", {"arithmetic": NearBase}),
+        ("edge_points_give_finite_results", {"log0": log0_of_some}),
+    ],
+)
+def test_faults_of_a_manifold_with_an_edge(name, members):
+    assert testing.run(CHECKS[name], Orthant(3)) is None
+    assert testing.run(CHECKS[name], type("Broken", (Orthant,), members)(3))
+
+
 def test_the_authors_own_points_are_tried(tmp_path):
     x = normalize(torch.tensor([[1.0, 2, 0, 3], [1, 1, 1, 1]]), dim=-1)
     check = testing._chosen(True, x)[-1]

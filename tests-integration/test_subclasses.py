@@ -57,6 +57,13 @@ def test_a_faster_member_leaves_the_limits_alone():
     assert m.arithmetic is rietrans.Manifold.arithmetic
 
 
+def test_a_subclass_may_name_its_parents_forms_again():
+    sphere = type(rietrans.manifold("sphere", 2))
+    members = {"arithmetic": sphere.arithmetic, "respond": sphere.respond, "inner": sphere.inner}
+    m = type("Same", (sphere,), members)(2)
+    assert (m.arithmetic, m._route) == (sphere.arithmetic, "staged")
+
+
 class Blend(nn.Layer):
     def __init__(self, manifold):
         super().__init__()

@@ -23,6 +23,8 @@ FUNCTIONS = [
     "sinh",
     "cosh",
     "acos",
+    "asin",
+    "atan",
     "atan2",
 ]
 
@@ -62,7 +64,9 @@ def test_an_elementary_function_is_torchs_to_the_last_digits(name):
         (lambda x: x * math.sqrt(dot(x, x)), "not Python's numbers"),
         (lambda x: x.sum(0), "needs dim=-1, keepdim=True"),
         (lambda x: x[..., 0], "by a slice"),
-        (lambda x: x[..., -1:], "first 16 entries"),
+        (lambda x: x[..., -1:], "count from its start, up to 16"),
+        (lambda x: x / x.shape[-1], "pass a size as a float"),
+        (lambda x: (x, x), "join several"),
         (lambda x: x**0.3, "use exp and log"),
         (lambda x: x * torch.ones(3), "can't hold a Tensor; pass it as an argument"),
         (lambda x: x + torch.cat([dot(x, x), x], -1), r"lengths n and n\+1 don't match"),
@@ -106,6 +110,11 @@ def test_the_call_chooses_the_dtype(path):
     x = torch.ones(2, 3)
     assert reflect(x, x.double()).dtype == weighted(x, x[:, :1], dtype=x.dtype).dtype == x.dtype
     assert reflect(x, x, dtype=torch.float64).dtype == weighted(x, x[:, :1]).dtype == torch.float64
+
+
+def test_a_float_is_a_tensor_on_every_path(path):
+    scaled = formula("test_float", "n")(lambda x, n: x / n.sqrt())
+    assert scaled(torch.ones(1), 4).item() == 0.5
 
 
 def test_a_row_does_not_depend_on_its_neighbours_nor_a_sum_on_the_threads(with_gradients):

@@ -5,14 +5,12 @@ from typing import Any
 
 import click
 import numpy as np
-import torch
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 import rietrans
 from rietrans import testing
-from rietrans.kernels.checks import as_points
 from rietrans.plugins._registry import registry, usage
 
 
@@ -65,7 +63,7 @@ def check(
 ) -> None:
     """Run the conformance kit on a geometry, such as `rietrans check grassmann-onb 5 2`."""
     manifold = rietrans.manifold(name, *sizes, **dict(map(_option, options)))
-    own = None if points is None else as_points(manifold, torch.as_tensor(np.load(points)))
+    own = None if points is None else np.load(points)
     passed, checks = 0, testing._chosen(quick, own)
     for failed, line in testing._report(manifold, checks):
         passed += not failed

@@ -50,9 +50,10 @@ def _drop_stale_forms(cls: Any, parent: type, bases: dict[str, Any]) -> None:
         stale = _OF_LAYERS
     else:
         return
-    if replaced & _STAGES:
-        replaced.add("response")
+    own = replaced | set(vars(cls))
+    if own & _STAGES:
+        own.add("response")
     else:
         cls._has_stages = False
-    for name in stale - replaced:
+    for name in stale - own:
         setattr(cls, name, getattr(source, name))

@@ -22,7 +22,7 @@ __all__ = ["CHECKS", "check_manifold", "parametrize_with_checks", "run"]
 
 _Check = Callable[[Manifold], None]
 _OwnPoints = Tensor | Callable[[Any], Tensor] | None
-_GROUPS = _geometry, _gradients, _behaviour, _formulas, _closed_forms, _extremes, _networks
+_GROUPS = _geometry, _formulas, _gradients, _behaviour, _closed_forms, _extremes, _networks
 
 CHECKS: tuple[_Check, ...] = tuple(
     sorted(
@@ -58,7 +58,7 @@ def _chosen(quick: bool, points: _OwnPoints = None) -> list[_Check]:
     chosen = [check for check in CHECKS if not (quick and check in _networks.SLOW)]
     if points is None:
         return chosen
-    return [*chosen, _extremes.on_own_points(points if callable(points) else lambda _: points)]
+    return [*chosen, _extremes.on_own_points(points)]
 
 
 def _report(manifold: Manifold, checks: list[_Check]) -> Iterator[tuple[bool, str]]:

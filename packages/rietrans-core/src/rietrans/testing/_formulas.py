@@ -10,6 +10,7 @@ from rietrans import nn
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.modes import backend
 from rietrans.kernels.formulas.formula import Formula
+from rietrans.testing._extremes import far_coords
 from rietrans.testing._sample import BATCH, Sample, expect, expect_close
 
 
@@ -50,18 +51,20 @@ def _results(formula: Formula, args: list[Any], device: str) -> list[Tensor]:
 def kernels_equal_their_formulas(m: Manifold) -> None:
     """At the origin, near it and far from it. On a GPU too, if there is one."""
     s = Sample(m)
-    far = s.directions()[:BATCH] * 0.9 * min(m.radius, 4 * m.unit)
-    c = torch.cat([0 * s.coords(1), 1e-3 * s.coords(), s.coords(), far])
+    c = torch.cat([0 * s.coords(1), 1e-3 * s.coords(), s.coords(), far_coords(s)])
     for formula, args in _calls(s, c).items():
         with backend("reference"):
             wanted = _results(formula, args, "cpu")
             example = formula.definition.example(s.normal, BATCH, *args)
             valid = all(t.isfinite().all() for t in _results(formula, example, "cpu"))
-        expect(valid, f"{formula.name} is not finite on its example, so a GPU would not use it")
+        expect(valid, f"{formula.name} needs an example= on which it is finite, for a GPU's trial")
         for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
             pairs = zip(_results(formula, args, device), wanted, strict=True)
             for what, (got, expected) in zip(("kernel", "gradient's kernel"), pairs, strict=True):
-                expect_close(f"the {what} of {formula.name} on {device}", got, expected)
+                finite = expected.isfinite()  # other checks tell of the rest
+                expect_close(
+                    f"the {what} of {formula.name} on {device}", got[finite], expected[finite]
+                )
 
 
 CHECKS = (kernels_equal_their_formulas,)

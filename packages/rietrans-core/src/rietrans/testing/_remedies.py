@@ -17,13 +17,13 @@ FOUNDATIONS = {
     "response_equals_the_generic_one": (
         "Compare your response with Manifold.response, at a bias of 0 first."
     ),
-    "gradients_are_right": "Look for a detach, a clamp or a gradient by hand in that method.",
+    "gradients_are_right": "Look for a detach, a clamp, a slope or a gradient by hand there.",
     "gradients_are_right_at_special_points": (
         "Use a series near zero, and keep both sides of a where finite."
     ),
     "batches_broadcast": "Count axes from the end, and broadcast before a cat or a stack.",
     "kernels_equal_their_formulas": (
-        "Check each smooth slope, keep() a vector whose terms cancel, or give example=."
+        "For a difference, check each @smooth slope, and keep() a vector whose terms cancel."
     ),
     "stages_equal_the_required_members": (
         "Arrange the stage by gather_fields, and check stage_coords."
@@ -60,11 +60,11 @@ REMEDIES = FOUNDATIONS | {
     "attention_gets_the_embedding": "Near the origin, embed_coords must be embed of exp0.",
     "cdist_equals_dist": "Turn the chords into distances along the manifold.",
     "means_keep_to_their_segments": "Sum through average.of, and give the origin for no points.",
-    "closed_forms_hold_far_out": "Saturate or wrap around in the closed form just as exp does.",
+    "closed_forms_hold_far_out": "It must follow exp and log there too, even as they saturate.",
     "edge_points_give_finite_results": (
-        "Floor such points in log and inner, or let project and check keep a margin."
+        "Floor such points in log and inner, or let check refuse them."
     ),
-    "own_points_work": "Look at what sets your points apart: their scale, zeros or distance.",
+    "own_points_work": "If they are valid points, look at their scale and their zeros.",
     "moving_layers_follow_the_geometry": "Check your arithmetic's hold, release and mean.",
     "torch_func_works": "Use torch.where for a branch on values, and write nothing in place.",
     "second_derivatives_are_right": (

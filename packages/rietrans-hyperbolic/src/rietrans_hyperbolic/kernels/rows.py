@@ -31,14 +31,15 @@ def _radius(q: Tensor) -> Tensor:
     return at_least(q, 0.01).sqrt()
 
 
+def _series(terms: list[float], q: Tensor) -> tuple[Tensor, Tensor]:
+    """Its value and its slope."""
+    return horner(terms, q), horner([k * term for k, term in enumerate(terms)][1:], q)
+
+
 def _near_zero(q: Tensor, first: int, value: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
     """A value and its slope, with the series Σ qᵏ / (2k + first)! where they would cancel."""
-    terms, small = [1 / math.factorial(2 * k + first) for k in range(6)], q.clamp_max(0.01)
-    slopes = [k * term for k, term in enumerate(terms)][1:]
-    near = q < 0.01
-    return torch.where(near, horner(terms, small), value), torch.where(
-        near, horner(slopes, small), slope
-    )
+    near = _series([1 / math.factorial(2 * k + first) for k in range(6)], q.clamp_max(0.01))
+    return torch.where(q < 0.01, near[0], value), torch.where(q < 0.01, near[1], slope)
 
 
 def _growth(q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -62,11 +63,23 @@ def _rise_ratio(q: Tensor) -> tuple[Tensor, Tensor]:
     return _near_zero(q, 2, (cosh - 1) * over, (0.5 * ratio - (cosh - 1) * over) * over)
 
 
+@smooth
+def _near_asinh_ratio(q: Tensor) -> tuple[Tensor, Tensor]:
+    return _series(ASINH_SERIES, q)
+
+
+@smooth
+def _far_asinh_ratio(r: Tensor) -> tuple[Tensor, Tensor]:
+    """Of r itself, since far out the slope in q would underflow."""
+    cosh, over = (1 + r * r).sqrt(), r.reciprocal()
+    ratio = (r + cosh).log() * over
+    return ratio, (1 / cosh - ratio) * over
+
+
 def _asinh_ratio(q: Tensor) -> Tensor:
-    """asinh r / r. Far out, its slope alone would underflow."""
-    far = at_least(q, SERIES_BELOW)
-    ratio = (far.sqrt() + (1 + far).sqrt()).log() / far.sqrt()
-    return torch.where(q < SERIES_BELOW, horner(ASINH_SERIES, q.clamp_max(SERIES_BELOW)), ratio)
+    """asinh r / r."""
+    far = _far_asinh_ratio(at_least(q, SERIES_BELOW).sqrt())
+    return torch.where(q < SERIES_BELOW, _near_asinh_ratio(q.clamp_max(SERIES_BELOW)), far)
 
 
 @formula("hyperbolic_square_norm", "n")

@@ -10,9 +10,11 @@ from torch import Tensor
 from triton.runtime.cache import get_cache_manager
 
 from rietrans.kernels.formulas import kernels
+from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
+_WAIT, _VECTORS_WAIT = 400, 30  # steps
 _ENTRIES = 10 << 10  # of all vectors of a row together; more would not fit the registers
 (_ROOT_HALF,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
 
@@ -57,31 +59,58 @@ def _mask(port: Port, entry: int) -> str:
     return "live & inside" if entry == port.length.entries else "live"
 
 
+def _in_order(program: Program) -> Iterator[Node]:
+    """So that few values wait in registers: early outputs first, and long chains before short.
+
+    A value that would wait very long, as a gradient's do, is computed again.
+    """
+    depth: dict[Node, int] = {}
+    for n in program.names:
+        depth[n] = 1 + max(map(depth.__getitem__, n.args), default=0)
+
+    def deepest_first(n: Node) -> list[Node]:
+        return sorted(n.args, key=depth.__getitem__, reverse=True)
+
+    def lost(n: Node) -> list[Node]:
+        return [a for a in deepest_first(n) if now - used[a] > (_VECTORS_WAIT if a.long else _WAIT)]
+
+    results = sorted((n for row in program.results for n in row), key=depth.__getitem__)
+    used: dict[Node, int] = {}
+    for now, wanted in enumerate(ordered(results, deepest_first)):
+        for n in ordered([wanted], lost):
+            used |= dict.fromkeys([n, *n.args], now)
+            yield n
+
+
 def _lines(program: Program) -> Iterator[str]:
     names = program.names
     outputs = [
-        (f"out{k}", port, j, names[n])
+        (f"out{k}", port, j, n)
         for k, (port, row) in enumerate(zip(program.outputs, program.results, strict=True))
         for j, n in enumerate(row)
     ]
-    sums = [(*output[:3], output[2] == output[1].length.entries) for output in outputs]
-    sums = [output for output in sums if output[1].shared]
+    sums = [(out, port, j, j == port.length.entries) for out, port, j, _ in outputs if port.shared]
     for out, _, j, long in sums:
         yield f"{out}_{j} = tl.zeros((ROWS, {'COLUMNS' if long else 1}), tl.float64)"
     yield _LOOP
-    for n, name in names.items():
+    seen: set[Node] = set()
+    for n in _in_order(program):
+        again = n in seen
+        seen.add(n)
         if n.op in ("entry", "vector"):
             k, j = (n.value, program.inputs[n.value].length.entries) if n.long else n.value
             port = program.inputs[k]
             place = _place(f"in{k}", port, "shared" if port.shared else "row", j)
-            yield f"    {name} = tl.load({place}, {_mask(port, j)}, 0.0).to(tl.float64)"
+            if again:  # or the compiler would keep the earlier values
+                yield "    tl.debug_barrier()"
+            yield f"    {names[n]} = tl.load({place}, {_mask(port, j)}, 0.0).to(tl.float64)"
         else:
-            yield f"    {name} = " + _STEPS[n.op].format(*map(names.get, n.args), value=n.value)
-    for out, port, j, name in outputs:
-        if port.shared:
-            yield f"    {out}_{j} += tl.where(live, {name}, 0.0)"
-        else:
-            yield f"    tl.store({_place(out, port, 'row', j)}, {name}, {_mask(port, j)})"
+            yield f"    {names[n]} = " + _STEPS[n.op].format(*map(names.get, n.args), value=n.value)
+        for out, port, j, _ in (output for output in outputs if output[3] is n and not again):
+            if port.shared:
+                yield f"    {out}_{j} += tl.where(live, {names[n]}, 0.0)"
+            else:
+                yield f"    tl.store({_place(out, port, 'row', j)}, {names[n]}, {_mask(port, j)})"
     yield "    first += parts * ROWS"
     for out, port, j, long in sums:
         total = f"tl.sum({out}_{j}, 0, keep_dims=True), inside" if long else f"tl.sum({out}_{j})"

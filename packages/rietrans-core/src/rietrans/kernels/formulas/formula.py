@@ -29,16 +29,16 @@ def formula(
     """Gives a function on the last axis its kernels, for the CPU and the GPU, with their gradients.
 
     The function is plain PyTorch, and runs in float64. It takes tensors, whose other axes
-    broadcast, and then any floats. The manual's page on plugins lists what it may use. The result
-    has the first tensor's dtype, or the one that the call gives as `dtype=`.
+    broadcast, and then any floats, which reach it as tensors too. The manual's page on plugins
+    lists what it may use. The result has the first tensor's dtype, or the call's `dtype=`.
 
     Args:
         name: As for `Operator`.
         lengths: That of each tensor's last axis: a number, `n`, or n and a number, as in `n+1`.
         summed: Whether to sum the result over the first axis. Its dtype is then float64.
-        example: Turns drawn arguments into valid tensors, on which a GPU kernel is tried before it
-            is used. Without it, those of length n are under ½ long, those of length 1 lie near 1,
-            and the others are unit vectors.
+        example: Takes the formula's arguments, with random tensors, and gives a list of valid
+            tensors in their place, on which a GPU kernel is tried before it is used. The random
+            ones are about ⅓ long for the length n, near 1 for the length 1, and else unit vectors.
         gradient: As for `Operator`, in the place of the generated one.
 
     Examples:
@@ -79,8 +79,11 @@ class Formula(Operator[Tensor]):
         def reference(*args: Any) -> Tensor:
             batch = torch.broadcast_shapes(*(x.shape[:-1] for x in args[:tensors]))
             rows = [to_widest(x).expand(*batch, -1) for x in args[:tensors]]
+            floats = [
+                f if isinstance(f, Tensor) else rows[0].new_full((), f) for f in args[tensors:-1]
+            ]
             with _AnglesInFloat32() if traced() and exporting_onnx() else nullcontext():
-                out = definition.function(*rows, *args[tensors:-1])
+                out = definition.function(*rows, *floats)
             return (out.sum(0) if definition.summed else out).to(args[-1])
 
         def fake(*args: Any) -> Any:
@@ -107,7 +110,9 @@ class Formula(Operator[Tensor]):
                 raise TypeError(f"{self.name} has a sum or a gradient, so it can't be a part")
             return self.function(*args)
         dtype = dtype or (widest_dtype(args[0]) if summed else args[0].dtype)
-        result: Tensor = self._dispatch(*args, dtype)
+        # On tensors, a formula within another may be given that one's floats.
+        plain = any(isinstance(number, Tensor) for number in args[self._tensors :])
+        result: Tensor = (self._run_reference if plain else self._dispatch)(*args, dtype)
         return result
 
 

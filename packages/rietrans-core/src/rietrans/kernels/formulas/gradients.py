@@ -14,7 +14,10 @@ from rietrans.kernels.formulas.graph import (
     node,
     ordered,
     where,
+    written,
 )
+
+_MOST_TERMS = 4  # beyond, their inner products cost more time and registers than another pass
 
 
 def _times(g: Any, other: Node, wanted: Node) -> Any:
@@ -23,7 +26,7 @@ def _times(g: Any, other: Node, wanted: Node) -> Any:
 
 
 def _amax(*_: object) -> Any:
-    raise TypeError("amax has no gradient in a formula; call detach() first")
+    raise TypeError("amax has no gradient; detach() its input")
 
 
 # From the result's gradient, the result and the arguments, to the gradients of those.
@@ -70,6 +73,8 @@ def gradients(seeds: list[tuple[Node, Value]], inputs: list[Node]) -> list[Value
         give(*seed)
     for n in reversed(steps):
         if n in depends and n.op in _RULES:
+            if n.long and len(totals[n].terms) > _MOST_TERMS:
+                totals[n] = Sum.of(written(totals[n]))
             for a, g in zip(_varied(n), _RULES[n.op](totals[n], n, *n.args), strict=True):
                 if a in depends:
                     give(a, g)

@@ -78,6 +78,12 @@ class Definition:
             else:
                 drawn.append(torch.nn.functional.normalize(draw(*shape), dim=-1))
         made = self._example(*drawn, *rest[:-1]) if self._example else drawn
+        if isinstance(made, Tensor) or [x.shape for x in drawn] != [
+            getattr(x, "shape", 0) for x in made
+        ]:
+            raise TypeError(
+                f"the example of {self.name} must give a list of its tensors, shapes unchanged"
+            )
         pairs = zip(made, tensors, strict=True)
         return [*(new.detach().to(x.dtype).requires_grad_() for new, x in pairs), *rest]
 

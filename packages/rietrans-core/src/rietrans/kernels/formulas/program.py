@@ -57,7 +57,10 @@ class Program:
         seeds = zip(trace.result.steps(), above.steps(), strict=True)
         wanted = [k for k in range(len(trace.inputs)) if needs[k]]
         leaves = [trace.inputs[k].steps() for k in wanted]
-        found = iter(gradients([*seeds], [n for row in leaves for n in row]))
+        try:
+            found = iter(gradients([*seeds], [n for row in leaves for n in row]))
+        except TypeError as error:
+            raise TypeError(f"the formula {name}: {error}") from error
         steps = [[written(next(found)) for _ in row] for row in leaves]
         return Program(f"{name}_gradient", inputs, [inputs[k] for k in wanted], steps)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import torch
 from torch import Tensor
 
-from rietrans.kernels.formulas.graph import ONES, ZERO, Node, Sum, inner, node, where, written
+from rietrans.kernels.formulas.graph import ONE, ONES, ZERO, Node, Sum, inner, node, where, written
 
 _MOST_APART = 16
 
@@ -53,7 +53,7 @@ class Row:
             case _:
                 raise TypeError("index the last axis by a slice, as in x[..., :1] or x[..., 1:]")
         if self.rest is not None and not 0 <= min(ends) <= max(ends) <= len(self.entries):
-            raise _NotApartError(f"only a vector's first {_MOST_APART} entries can be split off")
+            raise _NotApartError(f"slices of a length n count from its start, up to {_MOST_APART}")
         return Row(self.entries[part], self.rest if part.stop is None else None)
 
     def split(self, size: int, dim: int) -> list["Row"]:
@@ -87,13 +87,17 @@ class Row:
         if power < 0:
             return 1 / self**-power
         factors = [self] * int(power) + [self.sqrt()] * bool(power % 1)
-        return functools.reduce(operator.mul, factors, Row([written(1)]))
+        return functools.reduce(operator.mul, factors, Row([ONE]))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a formula can't branch on values, which differ by row; use torch.where")
 
     def __float__(self) -> NoReturn:
         raise TypeError("a formula's values are not Python's numbers; use torch's functions")
+
+    @property
+    def shape(self) -> NoReturn:
+        raise TypeError("one kernel serves every n, so pass a size as a float")
 
     def __getattr__(self, name: str) -> Any:
         known = ", ".join(sorted(n for n in {*_METHODS, *_OTHERS} if not n.startswith("_")))
@@ -117,6 +121,8 @@ def _expect_last_axis(name: str, dim: int | None, keepdim: bool) -> None:
 def _as_row(x: Any) -> Row:
     if isinstance(x, Row):
         return x
+    if isinstance(x, tuple | list):
+        raise TypeError("a formula has one result; join several by torch.cat")
     if not isinstance(x, numbers.Real):
         raise TypeError(f"a formula can't hold a {type(x).__name__}; pass it as an argument")
     return Row([written(float(x))])
@@ -183,6 +189,10 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "sinh": lambda x: (x.expm1() - (-x).expm1()) / 2,
     "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
     "acos": lambda x: ((1 - x) * (1 + x)).sqrt().atan2(x),
+    "asin": lambda x: x.atan2(((1 - x) * (1 + x)).sqrt()),
+    "atan": lambda x: x.atan2(1),
+    "pow": operator.pow,
+    "ones_like": lambda x: _each(lambda _: ONE, x),
     "zeros_like": lambda x: _each(lambda _: ZERO, x),
 }
 _OTHERS = "amax", "cat", "clamp", "split", "sum", "where"

@@ -89,8 +89,9 @@ def with_drawn_biases(model: torch.nn.Module) -> torch.nn.Module:
 
 
 def small_network(geometry: str) -> tuple[torch.nn.Module, torch.Tensor]:
-    """Most kinds of layers on any geometry, with 8 to 10 coordinates a point, and an input."""
-    sizes = {"spd": (4,), "grassmann": (6, 2)}.get(geometry.partition("-")[0], (8,))
+    """Most kinds of layers on any geometry, with up to 10 coordinates a point, and an input."""
+    families = {"spd": (4,), "grassmann": (6, 2), "corr": (5,), "rotation": (3,)}
+    sizes = families.get(geometry.partition("-")[0], (8,))
     m = rietrans.manifold(geometry, *sizes)
     first, *block = (nn.Conv2d(m, m, 4, 4, 3, padding=1) for _ in range(3))
     for conv in (first, *block):

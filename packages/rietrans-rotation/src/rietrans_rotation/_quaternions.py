@@ -47,7 +47,7 @@ class Quaternions(Matrices):
         return formulas.element(x.flatten(-2), dtype=torch.float64)
 
     def matrix(self, g: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
-        return formulas.matrix(g, dtype=dtype).unflatten(-1, (3, 3))
+        return formulas.matrix(g, dtype=dtype).reshape(*g.shape[:-1], 3, 3)
 
     def times(self, g: Tensor, h: Tensor) -> Tensor:
         return formulas.times(g, h)

@@ -223,31 +223,33 @@ class Kernels(kernels.Kernels):
 
         return generated(kernel, program.name, program.listing)
 
-    def run(
-        self,
-        kernel: Any,
-        program: Program,
-        layout: kernels.Layout,
-        inputs: list[Tensor],
-        floats: Any,
-    ) -> list[Tensor]:
+    def launcher(self, kernel: Any, program: Program, layout: kernels.Layout) -> kernels.Launcher:
         rows, sums = layout.count * layout.groups, any(port.shared for port in program.outputs)
+        work, sizes = rows * (layout.n + 16), (layout.groups, layout.n)
         # The tasks follow from the sizes alone, so that no sum depends on the number of threads.
-        tasks = max(1, min(32, rows * (layout.n + 16) >> 15, layout.count // 8 if sums else rows))
-        outputs = [
-            torch.from_numpy(np.zeros((tasks, *layout.shape(length, True))))
+        tasks = max(1, min(32, work >> 15, layout.count // 8 if sums else rows))
+        makers = [  # NumPy asks for huge pages, which makes first writes much cheaper
+            functools.partial(np.zeros, (tasks, *layout.shape(length, True)))
             if shared
-            else torch.from_numpy(np.empty(layout.shape(length, False), f"f{dtype.itemsize}"))
+            else functools.partial(np.empty, layout.shape(length, False), f"f{dtype.itemsize}")
             for length, dtype, shared in program.outputs
         ]
-        addresses, floats = [x.data_ptr() for x in (*inputs, *outputs)], tuple(map(float, floats))
-        if rows and not all(addresses):
-            raise TypeError(f"{program.name} was given a tensor without memory of its own")
 
-        def span(start: int, stop: int) -> None:
-            for task in range(start, stop) if sums else [start]:
-                ends = rows * task // tasks, rows * (task + 1 if sums else stop) // tasks
-                kernel((task, *ends, layout.groups, layout.n, *addresses), floats)
+        def launch(inputs: list[Tensor], given: Sequence[float]) -> list[Tensor]:
+            outputs, floats = [torch.from_numpy(make()) for make in makers], (*map(float, given),)
+            addresses = [*map(Tensor.data_ptr, inputs + outputs)]
+            if rows and not all(addresses):
+                raise TypeError(f"{program.name} was given a tensor without memory of its own")
 
-        parallel(span, tasks if rows else 0, 4 * rows * (layout.n + 16) * len(addresses))
-        return outputs
+            def span(start: int, stop: int) -> None:
+                for task in range(start, stop):
+                    ends = rows * task // tasks, rows * (task + 1) // tasks
+                    kernel((task, *ends, *sizes, *addresses), floats)
+
+            if tasks > 1:
+                parallel(span, tasks, 4 * work * len(addresses))
+            elif rows:
+                span(0, 1)
+            return outputs
+
+        return launch

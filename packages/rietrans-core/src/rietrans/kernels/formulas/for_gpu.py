@@ -141,28 +141,25 @@ class Kernels(kernels.Kernels):
         exec(compile(source, path, "exec"), names)
         return names[program.name]
 
-    def run(
-        self,
-        kernel: Any,
-        program: Program,
-        layout: kernels.Layout,
-        inputs: list[Tensor],
-        floats: Any,
-    ) -> list[Tensor]:
-        (count, groups, n), like = layout[:3], inputs[0]
+    def launcher(self, kernel: Any, program: Program, layout: kernels.Layout) -> kernels.Launcher:
+        count, groups, n = layout[:3]
         vectors = sum(port.length.long for port in (*program.inputs, *program.outputs))
         columns = _columns(n) if vectors else 1
         rows = max(1, min(128, (512 if vectors <= 3 else 256) // columns))
-        parts = batch_parts(blocks(count, rows), max(1, groups), 8 * max(1, groups) * columns)
-        outputs = [
-            like.new_empty(parts, *layout.shape(length, True), dtype=torch.float64)
-            if shared
-            else like.new_empty(layout.shape(length, False), dtype=dtype)
-            for length, dtype, shared in program.outputs
-        ]
-        arguments = *map(aligned, inputs), *outputs, count, groups, parts, *floats, n, rows, columns
-        launch(kernel, parts * groups, *arguments, num_warps=4, **ALL_REGISTERS)
-        return outputs
+
+        def run(inputs: list[Tensor], floats: Sequence[float]) -> list[Tensor]:
+            parts = batch_parts(blocks(count, rows), max(1, groups), 8 * max(1, groups) * columns)
+            outputs = [
+                inputs[0].new_empty(parts, *layout.shape(length, True), dtype=torch.float64)
+                if shared
+                else inputs[0].new_empty(layout.shape(length, False), dtype=dtype)
+                for length, dtype, shared in program.outputs
+            ]
+            given = *map(aligned, inputs), *outputs, count, groups, parts, *floats, n, rows, columns
+            launch(kernel, parts * groups, *given, num_warps=4, **ALL_REGISTERS)
+            return outputs
+
+        return run
 
     def backward(self, needs: Sequence[bool], grad: Tensor, *args: Any) -> list[Tensor | None]:
         """All gradients, since only that kernel has had its trial."""

@@ -87,7 +87,7 @@ class Formula(Operator[Tensor]):
             return (out.sum(0) if definition.summed else out).to(args[-1])
 
         def fake(*args: Any) -> Any:
-            layout = definition.layout([x.shape for x in args[:tensors]])
+            layout = definition.layout([x.shape for x in args[:tensors]], torch.broadcast_shapes)
             shape = layout.shape(definition.trace.result.length, definition.summed)
             return args[0].new_empty(shape, dtype=args[-1])
 

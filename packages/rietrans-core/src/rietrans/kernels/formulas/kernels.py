@@ -3,15 +3,19 @@
 import abc
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rietrans._torch.transforms import fill_marked
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.formulas.tracing import Length, Trace, trace
+
+_KIND = operator.attrgetter("shape", "dtype", "device")
 
 
 class Layout(NamedTuple):
@@ -26,6 +30,9 @@ class Layout(NamedTuple):
     def shape(self, length: Length, shared: bool) -> tuple[int, ...]:
         return *(self.group if shared else self.batch), length.entries + length.long * self.n
 
+
+Launcher = Callable[[list[Tensor], Sequence[float]], list[Tensor]]
+"""From a program's inputs and floats to its outputs."""
 
 _Plan = tuple[Layout, tuple[Port, ...], list[tuple[int, ...]]]
 
@@ -52,8 +59,11 @@ class Definition:
         except (TypeError, AttributeError) as error:
             raise TypeError(f"the formula {self.name}: {error}") from error
 
-    def layout(self, shapes: Sequence[torch.Size]) -> Layout:
-        """A tensor with fewer axes than the others is shared along the first ones."""
+    def layout(self, shapes: Sequence[torch.Size], broadcast: Any = np.broadcast_shapes) -> Layout:
+        """A tensor with fewer axes than the others is shared along the first ones.
+
+        torch's `broadcast` takes symbolic sizes too, but half a second to import.
+        """
         pairs = [(s[-1] if s else 0, k) for s, k in zip(shapes, self.lengths, strict=True)]
         n = next((size - length.entries for size, length in pairs if length.long), 16)
         if n < max(1, self.trace.apart) or any(size != k.entries + k.long * n for size, k in pairs):
@@ -61,7 +71,7 @@ class Definition:
                 f"{self.name} takes last axes of the lengths {', '.join(map(str, self.lengths))}, "
                 f"but got the shapes {', '.join(str(list(shape)) for shape in shapes)}"
             )
-        batch = tuple(torch.broadcast_shapes(*(shape[:-1] for shape in shapes)))
+        batch = tuple(broadcast(*(shape[:-1] for shape in shapes)))
         shorter = [len(shape) - 1 for shape in shapes if len(shape) <= len(batch)]
         first = 1 if self.summed else len(batch) - max(shorter, default=0)
         sizes = math.prod(batch[:first]), math.prod(batch[first:]), n - self.trace.apart
@@ -94,6 +104,7 @@ class Kernels(abc.ABC):
     def __init__(self, definition: Definition) -> None:
         self._definition, self._tensors = definition, len(definition.lengths)
         self._plan = functools.lru_cache(256)(self._plan)  # type: ignore[method-assign]
+        self._prepared = functools.lru_cache(256)(self._prepared)  # type: ignore[method-assign]
         self._compiled = functools.cache(self._compiled)  # type: ignore[method-assign]
 
     @abc.abstractmethod
@@ -101,10 +112,8 @@ class Kernels(abc.ABC):
         """The kernel."""
 
     @abc.abstractmethod
-    def run(
-        self, kernel: Any, program: Program, layout: Layout, inputs: list[Tensor], floats: Any
-    ) -> list[Tensor]:
-        """The outputs. A shared one is in float64, with a first axis that is still to be summed."""
+    def launcher(self, kernel: Any, program: Program, layout: Layout) -> Launcher:
+        """A shared output of this is in float64, with a first axis that is still to be summed."""
 
     def forward(self, *args: Any) -> Tensor:
         return self._call(args, None, None)[0]
@@ -116,22 +125,26 @@ class Kernels(abc.ABC):
         return [g if g is None or g.shape == x.shape else g.sum_to_size(x.shape) for g, x in pairs]
 
     def _call(self, args: Any, grad: Tensor | None, needs: Any) -> list[Tensor]:
-        tensors, floats = args[: self._tensors], args[self._tensors : -1]
-        layout, ports, shapes = self.plan(args)
-        kernel, program = self._compiled(ports, needs)
-        given = tensors if grad is None else (*tensors, grad.to(args[-1]))
+        given = args[: self._tensors]
+        launch, shapes, ports = self._prepared(needs, args[-1], *map(_KIND, given))
         inputs = [
             (x if x.shape == shape else x.expand(shape)).resolve_neg().contiguous()
-            for x, shape in zip(given, shapes, strict=False)
+            for x, shape in zip(given if grad is None else (*given, grad.to(args[-1])), shapes)  # noqa: B905
         ]
-        outputs = zip(
-            self.run(kernel, program, layout, inputs, floats), program.outputs, strict=True
-        )
-        return [x.sum(0).to(port.dtype) if port.shared else x for x, port in outputs]
+        outputs = launch(inputs, args[self._tensors : -1])
+        for k, port in enumerate(ports):
+            if port.shared:
+                outputs[k] = outputs[k].sum(0).to(port.dtype)
+        return outputs
+
+    def _prepared(self, needs: Any, *kinds: Any) -> Any:
+        layout, ports, shapes = self._plan(*kinds)
+        kernel, program = self._compiled(ports, needs)
+        return self.launcher(kernel, program, layout), shapes, program.outputs
 
     def plan(self, args: Any) -> _Plan:
         """The layout, and the ports and shapes of the arguments and then of the result."""
-        return self._plan(args[-1], *((x.shape, x.dtype, x.device) for x in args[: self._tensors]))
+        return self._plan(args[-1], *map(_KIND, args[: self._tensors]))
 
     def _plan(self, dtype: torch.dtype, *given: Any) -> _Plan:
         d, (shapes, dtypes, devices) = self._definition, zip(*given, strict=True)

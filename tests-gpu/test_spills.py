@@ -15,8 +15,8 @@ tl = triton.language
 pytest_plugins = ["rietrans.testing._suite.spills"]
 
 # How many different kernels each case launches. Of `wide`, only the 4 × 4 outputs fit a kernel.
-LAUNCHED = {"dense": 6, "image": 6, "radar": 8, "hidden": 8, "skeleton": 8, "subspace": 10}
-LAUNCHED |= {"flat": 8, "wide": 6}
+LAUNCHED = {"dense": 14, "image": 14, "radar": 9, "hidden": 9, "skeleton": 9, "subspace": 11}
+LAUNCHED |= {"flat": 9, "wide": 7}
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import rietrans
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(15), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(15, 200))]
+    "seed", [*range(10), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(10, 200))]
 )
 def test_values_and_gradients(seed, with_gradients, close):
     function, inputs = random_formula(seed), random_inputs(seed)

@@ -90,6 +90,8 @@ def test_wrong_arguments_are_named():
         reflect(x, x.to("meta"))
     with pytest.raises(TypeError, match="takes 2 arguments, got 1"):
         reflect(x)
+    with pytest.raises(ValueError, match="needs a batch of rows"):
+        weighted(x[0], x[0, :1])
     with pytest.raises(ValueError, match="needs lengths such as"):
         formula("test_lengths", "n-1")
     with pytest.raises(TypeError, match="amax has no gradient"):
@@ -146,6 +148,7 @@ print(gain(torch.ones(1)).item())
 """
 
 
+@pytest.mark.thorough
 def test_a_kernel_is_kept_with_its_listing_until_the_formula_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     said = [

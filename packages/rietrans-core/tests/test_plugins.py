@@ -54,7 +54,7 @@ def test_a_plugin_is_found_listed_and_checked(install):
     assert run("check", "line", "2").exit_code == 0
     failed = run("check", "line", "2", "-o", "slope=2")
     assert failed.exit_code == 1
-    assert "FAILED  exp0_and_log0_agree_with_exp_and_log" in failed.stdout
+    assert "FAILED  basis_is_orthonormal" in failed.stdout
 
 
 def test_a_narrow_terminal_cuts_no_name_short(monkeypatch):

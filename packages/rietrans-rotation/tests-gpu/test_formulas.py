@@ -10,7 +10,7 @@ from rietrans.testing._suite import points, with_biases
 pytest_plugins = ["rietrans.testing._suite.gpu"]
 
 
-@pytest.mark.slow_in_float64
+@pytest.mark.thorough
 def test_a_block_with_a_norm(dtype, agree):
     m = rietrans.manifold("rotation", 3)
     block = nn.Sequential(with_biases(nn.BatchNorm(m, 2, mean="centroid")), nn.Dropout(m, 0.0))

@@ -1,5 +1,6 @@
 """The formulas' kernels compile for real GPUs, and fit their registers."""
 
+import pytest
 import torch
 
 import rietrans
@@ -8,6 +9,7 @@ from rietrans import nn
 pytest_plugins = ["rietrans.testing._suite.spills"]
 
 
+@pytest.mark.thorough
 def test_a_blocks_kernels_compile_without_spills(compiled, spills):
     m = rietrans.manifold("rotation", 3)
     c = torch.zeros(4, m.dim, requires_grad=True)

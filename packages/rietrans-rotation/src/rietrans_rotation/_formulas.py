@@ -19,9 +19,8 @@ PAST = 1e-9
 def times(g: Tensor, h: Tensor) -> Tensor:
     (a, b, c, d), (w, i, j, k) = g.split(1, -1), h.split(1, -1)
     real, first = a * w - b * i - c * j - d * k, a * i + b * w + (c * k - d * j)
-    return torch.cat(
-        [real, first, a * j + c * w + (d * i - b * k), a * k + d * w + (b * j - c * i)], -1
-    )
+    second, third = a * j + c * w + (d * i - b * k), a * k + d * w + (b * j - c * i)
+    return torch.cat([real, first, second, third], -1)
 
 
 def inverse(g: Tensor) -> Tensor:
@@ -42,17 +41,8 @@ def root(g: Tensor) -> Tensor:
 def matrix(g: Tensor) -> Tensor:
     """Its nine entries, row by row."""
     w, i, j, k = g.split(1, -1)
-    ii, jj, kk, ij, ik, jk, wi, wj, wk = (
-        i * i,
-        j * j,
-        k * k,
-        i * j,
-        i * k,
-        j * k,
-        w * i,
-        w * j,
-        w * k,
-    )
+    ii, jj, kk, ij, ik, jk = i * i, j * j, k * k, i * j, i * k, j * k
+    wi, wj, wk = w * i, w * j, w * k
     halves = (
         *(0.5 - ii - jj, -jk - wi, ik - wj),
         *(wi - jk, 0.5 - ii - kk, -ij - wk),
@@ -103,11 +93,10 @@ def exp(c: Tensor) -> Tensor:
 @formula("rotation_log", "4")
 def log(g: Tensor) -> Tensor:
     g = _short_way(g)
-    square = dot(g[..., 1:], g[..., 1:])
+    real, v = g[..., :1], g[..., 1:]
+    square = dot(v, v)
     sin = torch.where(square < 1e-8, 1, square).sqrt()
-    return g[..., 1:] * (
-        2 * torch.where(square < 1e-8, 1 + square / 6, sin.atan2(g[..., :1]) / sin)
-    )
+    return 2 * v * torch.where(square < 1e-8, 1 + square / 6, sin.atan2(real) / sin)
 
 
 @formula("rotation_shift", "4, 3")

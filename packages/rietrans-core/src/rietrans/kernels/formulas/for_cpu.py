@@ -22,6 +22,7 @@ from rietrans.kernels.cpu.internals import declare, intp, loop, unpack_tuple
 from rietrans.kernels.cpu.jit import generated
 from rietrans.kernels.cpu.threads import parallel
 from rietrans.kernels.formulas import kernels
+from rietrans.kernels.formulas.definition import Layout
 from rietrans.kernels.formulas.graph import REDUCTIONS, Node, ordered
 from rietrans.kernels.formulas.program import Program
 
@@ -223,7 +224,7 @@ class Kernels(kernels.Kernels):
 
         return generated(kernel, program.name, program.listing)
 
-    def launcher(self, kernel: Any, program: Program, layout: kernels.Layout) -> kernels.Launcher:
+    def launcher(self, kernel: Any, program: Program, layout: Layout) -> kernels.Launcher:
         rows, sums = layout.count * layout.groups, any(port.shared for port in program.outputs)
         work, sizes = rows * (layout.n + 16), (layout.groups, layout.n)
         # The tasks follow from the sizes alone, so that no sum depends on the number of threads.

@@ -10,6 +10,7 @@ from torch import Tensor
 from triton.runtime.cache import get_cache_manager
 
 from rietrans.kernels.formulas import kernels
+from rietrans.kernels.formulas.definition import Layout
 from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
@@ -141,7 +142,7 @@ class Kernels(kernels.Kernels):
         exec(compile(source, path, "exec"), names)
         return names[program.name]
 
-    def launcher(self, kernel: Any, program: Program, layout: kernels.Layout) -> kernels.Launcher:
+    def launcher(self, kernel: Any, program: Program, layout: Layout) -> kernels.Launcher:
         count, groups, n = layout[:3]
         vectors = sum(port.length.long for port in (*program.inputs, *program.outputs))
         columns = _columns(n) if vectors else 1
@@ -166,7 +167,10 @@ class Kernels(kernels.Kernels):
         return super().backward([True] * len(needs), grad, *args)
 
     def variant(self, *args: Any) -> Hashable:
-        layout, ports, _ = self.plan(args)
+        try:
+            layout, ports, _ = self.plan(args)
+        except ValueError:  # the caller's wrong shapes must not count as a failed trial
+            return None
         vectors = 2 * sum(port.length.long for port in ports)  # with their gradients
         fits = vectors * _columns(layout.n) <= _ENTRIES
         return (layout.n, ports, args[self._tensors :]) if fits else None

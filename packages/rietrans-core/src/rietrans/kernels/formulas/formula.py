@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rietrans._torch.internals import exporting_onnx, traced
-from rietrans.kernels.formulas.kernels import Definition
+from rietrans.kernels.formulas.definition import Definition
 from rietrans.kernels.formulas.tracing import Length, Row
 from rietrans.kernels.numerics import to_widest, widest_dtype
 from rietrans.kernels.operator import Operator
@@ -109,6 +109,8 @@ class Formula(Operator[Tensor]):
             if summed or self._gradient:
                 raise TypeError(f"{self.name} has a sum or a gradient, so it can't be a part")
             return self.function(*args)
+        if summed and all(x.ndim < 2 for x in args[: self._tensors]):
+            raise ValueError(f"{self.name} sums over the first axis, so it needs a batch of rows")
         dtype = dtype or (widest_dtype(args[0]) if summed else args[0].dtype)
         # On tensors, a formula within another may be given that one's floats.
         plain = any(isinstance(number, Tensor) for number in args[self._tensors :])

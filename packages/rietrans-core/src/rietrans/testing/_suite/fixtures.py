@@ -13,6 +13,7 @@ from rietrans.testing._suite import probe_like
 
 _SLOW_CHECKS = (
     "arithmetic_equals",
+    "kernels_equal",
     "stages_equal",
     "passes_equal",
     "gradients_are_right",

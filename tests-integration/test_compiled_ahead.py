@@ -43,7 +43,7 @@ def test_a_later_process_compiles_nothing(name, tmp_path):
         return sorted(file.name for file in tmp_path.rglob("*.nbc"))
 
     compiled = run("-m", "rietrans", "compile", name)
-    assert compiled or name in ("euclidean", "sphere")
+    assert compiled
     assert run("-c", LATER, name) == compiled
 
 

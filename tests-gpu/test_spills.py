@@ -57,7 +57,7 @@ for name in ("poincare", "sphere"):
 @pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
 def test_a_formula_fits_the_registers_up_to_its_longest_row(formula, compiled, spills):
     kernels, definition = formula._load(formula._modules["triton"]), formula.definition
-    for n in (512,) if formula.name == "hyperbolic_rescale" else (8192, 4096, 2048, 1024):
+    for n in (256,) if formula.name == "hyperbolic_rescale" else (8192, 4096, 2048, 1024):
         sizes = [length.entries + length.long * n for length in definition.lengths]
         tensors = [torch.zeros(4, 3, sizes[0]), *(torch.zeros(3, size) for size in sizes[1:])]
         if kernels.variant(*tensors, *(floats := [0.7] * definition.floats), torch.float32):

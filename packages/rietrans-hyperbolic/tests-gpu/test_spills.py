@@ -23,7 +23,7 @@ def test_the_row_kernels_compile_without_spills(n, compiled, spills):
     sums = a.sum_embedded(x, weights), a.sum_offsets(p, x, weights)[0]
     for out in (*moves, *sums, a.unembed(a.embed_coords(x)), m.cdist(x, x)):
         out.sum().backward()
-    assert len(compiled) == (18 if n <= 512 else 16)
+    assert len(compiled) == 18
     assert not spills()
 
 

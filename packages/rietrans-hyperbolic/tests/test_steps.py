@@ -36,6 +36,16 @@ def test_kernels_match_the_reference(name, r, rows, groups, n, dtype, with_gradi
         close(got.to(dtype), expected)
 
 
+def test_a_wide_norm_takes_its_two_steps_apart(with_gradients, close):
+    m = PoincareBall(300, -(ROOT**2))
+    a, (x, p, q) = m.arithmetic(m, torch.float32), torch.randn(3, 4, 300) / 10
+    given = x, p[:1], torch.tensor([0.7]), q[:1]
+    got = with_gradients(lambda x, p, s, q: a.rescale(p, x[:, None], s, q)[:, 0], *given)
+    wanted = with_gradients(lambda x, p, s, q: rescale(x, p, s[:, None], q, ROOT), *given)
+    for pair in zip(got, wanted, strict=True):
+        close(*pair)
+
+
 def exact_sum(p, c):
     """The coordinates of exp0(p) ⊕ exp0(c), by Möbius's formula."""
     x, y = (mpmath.matrix(t.tolist()) for t in (p, c))

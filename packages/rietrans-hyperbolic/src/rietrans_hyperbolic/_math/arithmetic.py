@@ -50,7 +50,7 @@ class CoordinateArithmetic(Arithmetic):
         return m._unscaled(formula(m._scaled(x), *others, m._fixed_root, **dtype))  # type: ignore[no-any-return]
 
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
-        if self.manifold.dim > 512:  # both steps at once would not fit a GPU's registers
+        if self.manifold.dim > 256:  # both steps at once would not fit a GPU's registers
             return super().rescale(p, x, scale, q)
         p, q = map(self.manifold._scaled, (p, q))
         return self._at_curvature(rows.rescale, x, p, scale.unsqueeze(-1), q)

@@ -15,7 +15,7 @@ from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
-_WAIT, _VECTORS_WAIT = 400, 30  # steps
+_WAIT, _VECTORS_WAIT = 600, 20  # steps
 _ENTRIES = 10 << 10  # of all vectors of a row together; more would not fit the registers
 (_ROOT_HALF,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
 
@@ -104,7 +104,10 @@ def _lines(program: Program) -> Iterator[str]:
             place = _place(f"in{k}", port, "shared" if port.shared else "row", j)
             if again:  # or the compiler would keep the earlier values
                 yield "    tl.debug_barrier()"
-            yield f"    {names[n]} = tl.load({place}, {_mask(port, j)}, 0.0).to(tl.float64)"
+            load = f"tl.load({place}, {_mask(port, j)}, 0.0)"
+            if port.shared and not n.long:  # as a tile, it would get a layout of its own
+                load = f"tl.load({_place(f'in{k}', port, 'group', j)})[None, None]"
+            yield f"    {names[n]} = {load}.to(tl.float64)"
         else:
             yield f"    {names[n]} = " + _STEPS[n.op].format(*map(names.get, n.args), value=n.value)
         for out, port, j, _ in (output for output in outputs if output[3] is n and not again):
@@ -146,7 +149,8 @@ class Kernels(kernels.Kernels):
         count, groups, n = layout[:3]
         vectors = sum(port.length.long for port in (*program.inputs, *program.outputs))
         columns = _columns(n) if vectors else 1
-        rows = max(1, min(128, (512 if vectors <= 3 else 256) // columns))
+        entries = 512 if vectors <= 3 else 256 if vectors <= 6 else 128  # of a tile
+        rows = max(1, min(128, entries // columns))
 
         def run(inputs: list[Tensor], floats: Sequence[float]) -> list[Tensor]:
             parts = batch_parts(blocks(count, rows), max(1, groups), 8 * max(1, groups) * columns)

@@ -8,9 +8,11 @@ from unittest import mock
 
 import numba
 import pytest
+import torch
 from click.testing import CliRunner
 
 from rietrans._cli import main
+from rietrans._cli.rehearsal import rehearse
 from rietrans.kernels.cpu import listener
 
 # Its kernel compiles in a moment, and anew for each dtype.
@@ -45,10 +47,12 @@ def rietrans_manifolds():
 @pytest.fixture
 def cache(install, tmp_path, monkeypatch):
     install("lines", PLUGIN)
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr("rietrans._cli.rehearsal._SIZES", [2])
     monkeypatch.setattr("rietrans._cli.rehearsal._WIDTHS", [])
+    for dtype in (torch.float32, torch.float64):  # so that core's own kernels are not counted
+        rehearse("euclidean", dtype)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
 

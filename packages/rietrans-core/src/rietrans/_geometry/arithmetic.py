@@ -1,6 +1,6 @@
 """The steps that normalisation, pooling and residuals are made of."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
@@ -43,7 +43,9 @@ class Arithmetic:
     # What a subclass does in a way of its own.
     _embeds = _unembeds = _renormalises = _rescales = _averages = False
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+
         def own(*names: str) -> bool:
             return any(getattr(cls, name) is not getattr(Arithmetic, name) for name in names)
 

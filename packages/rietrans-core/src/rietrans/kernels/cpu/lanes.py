@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import config, extending, types
 
+from rietrans.kernels.cpu.emit import fold, load_some, store_some
 from rietrans.kernels.cpu.internals import (
     FEATURES,
     TRIPLE,
@@ -129,47 +130,6 @@ def _part_of_row(ctx: Any, b: Any, sig: Any, args: Any, width: int) -> tuple[Any
     )
     pointer = b.bitcast(_address(ctx, b, sig, args), vector.as_pointer())
     return pointer, b.icmp_signed(">=", left, intp(width)), mask
-
-
-def _masked(b: Any, name: str, vector: Any, result: Any, *args: Any) -> Any:
-    bits = 64 if vector.element == ir.DoubleType() else 32
-    signature = ir.FunctionType(result, [x.type for x in args])
-    return b.call(
-        declare(b.module, signature, f"llvm.masked.{name}.v{vector.count}f{bits}.p0"), args
-    )
-
-
-def _converted(b: Any, value: Any, vector: Any) -> Any:
-    if value.type == vector:
-        return value
-    return (b.fpext if vector.element == ir.DoubleType() else b.fptrunc)(value, vector)
-
-
-def load_some(b: Any, pointer: Any, mask: Any, wanted: Any) -> Any:
-    """Emit a load of the lanes in `mask`, or without it of all, as the `wanted` type."""
-    vector = pointer.type.pointee
-    if mask is None:
-        return _converted(b, b.load(pointer, align=4), wanted)
-    value = _masked(b, "load", vector, vector, pointer, _INT(4), mask, vector(None))
-    return _converted(b, value, wanted)
-
-
-def store_some(b: Any, pointer: Any, mask: Any, value: Any) -> None:
-    """The inverse of `load_some`."""
-    value = _converted(b, value, pointer.type.pointee)
-    if mask is None:
-        b.store(value, pointer, align=4)
-    else:
-        _masked(b, "store", value.type, ir.VoidType(), value, pointer, _INT(4), mask)
-
-
-def fold(b: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    """Emit the combination of all lanes into one number, in a fixed order."""
-    half = value.type.count
-    while half := half // 2:
-        picks = [ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half)]
-        value = combine(*(b.shuffle_vector(value, value, pick) for pick in picks))
-    return b.extract_element(value, _INT(0))
 
 
 @intrinsic

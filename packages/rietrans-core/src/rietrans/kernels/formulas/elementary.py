@@ -6,12 +6,14 @@ moves a number's last bits into its exponent. Subnormal numbers count as zero.
 
 import functools
 import math
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rietrans.kernels.formulas.graph import Node, node, ordered, where
 
+(ROOT_HALF_BITS,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
 _WHOLE = 1.5 * 2.0**52  # a sum with this keeps no fraction
 _LOG2 = 0.693359375, -2.121944400546905827679e-4  # multiples of the first part are exact
 _QUARTER_TURN = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21

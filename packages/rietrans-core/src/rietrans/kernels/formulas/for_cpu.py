@@ -7,7 +7,6 @@ the rows' vectors for the inner products that the next stage needs. Only scalars
 
 import functools
 import math
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,12 +16,13 @@ from llvmlite import ir
 from numba import types
 from torch import Tensor
 
-from rietrans.kernels.cpu import lanes
+from rietrans.kernels.cpu import emit, lanes
 from rietrans.kernels.cpu.internals import declare, intp, loop, unpack_tuple
 from rietrans.kernels.cpu.jit import generated
 from rietrans.kernels.cpu.threads import parallel
 from rietrans.kernels.formulas import kernels
 from rietrans.kernels.formulas.definition import Layout
+from rietrans.kernels.formulas.elementary import ROOT_HALF_BITS
 from rietrans.kernels.formulas.graph import REDUCTIONS, Node, ordered
 from rietrans.kernels.formulas.program import Program
 
@@ -32,7 +32,6 @@ _INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _TYPES = {torch.float32: ir.FloatType(), torch.float64: _DOUBLE}
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _UNIFORM = "number", "parameter", "ones"
-(_ROOT_HALF,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
 
 
 def _all(kind: Any, value: Any = None) -> Any:
@@ -157,7 +156,7 @@ class _Printer:
 
             for n in steps:
                 if n.op == "vector":
-                    values[n] = lanes.load_some(b, place(n.value), mask, _all(_DOUBLE))
+                    values[n] = emit.load_some(b, place(n.value), mask, _all(_DOUBLE))
                 elif n.long:
                     values[n] = self.step(n, *map(values.get, n.args))
             for n, total in zip(sums, totals, strict=True):
@@ -168,9 +167,9 @@ class _Printer:
             for n, k in outputs:
                 value = values[n]
                 if self.ports[k].shared:
-                    earlier = lanes.load_some(b, place(k), mask, _all(_DOUBLE))
+                    earlier = emit.load_some(b, place(k), mask, _all(_DOUBLE))
                     value = b.fadd(value, earlier, flags=["contract"])
-                lanes.store_some(b, place(k), mask, value)
+                emit.store_some(b, place(k), mask, value)
 
         with self.each_row() as (i, _):
             values = {n: self.of_row(n, i) for n in steps if not n.long}
@@ -182,7 +181,7 @@ class _Printer:
             with b.if_then(b.icmp_signed("<", whole, self.n)):
                 tile(whole, last_lanes)
             for n, total in zip(sums, totals, strict=True):
-                value = lanes.fold(b, b.load(total, align=8), functools.partial(self.combine, n))
+                value = emit.fold(b, b.load(total, align=8), functools.partial(self.combine, n))
                 b.store(value, b.gep(self.table[n], [i]))
 
     def combine(self, reduction: Node, x: Any, y: Any) -> Any:
@@ -207,7 +206,7 @@ class _Printer:
             case "power":
                 return b.bitcast(b.shl(b.bitcast(args[0], _all(_LONG)), _all(_LONG, 52)), double)
             case "exponent":
-                bits = b.sub(b.bitcast(args[0], _all(_LONG)), _all(_LONG, _ROOT_HALF))
+                bits = b.sub(b.bitcast(args[0], _all(_LONG)), _all(_LONG, ROOT_HALF_BITS))
                 return b.sitofp(b.trunc(b.ashr(bits, _all(_LONG, 52)), _all(_INT)), double)
         return getattr(b, _ARITHMETIC[n.op])(*args, flags=["contract"])
 

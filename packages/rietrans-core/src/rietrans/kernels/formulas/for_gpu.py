@@ -1,7 +1,5 @@
 """Prints a program for Triton. Each of a kernel's programs takes one part of one group's rows."""
 
-import math
-import struct
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -11,13 +9,13 @@ from triton.runtime.cache import get_cache_manager
 
 from rietrans.kernels.formulas import kernels
 from rietrans.kernels.formulas.definition import Layout
+from rietrans.kernels.formulas.elementary import ROOT_HALF_BITS
 from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
 _WAIT, _VECTORS_WAIT = 600, 20  # steps
 _ENTRIES = 10 << 10  # of all vectors of a row together; more would not fit the registers
-(_ROOT_HALF,) = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))
 
 _HEAD = """import triton.language as tl
 
@@ -39,7 +37,7 @@ _STEPS = {
     "sqrt": "tl.sqrt({0})",
     "abs": "tl.abs({0})",
     "power": "({0}.to(tl.int64, bitcast=True) << 52).to(tl.float64, bitcast=True)",
-    "exponent": f"(({{0}}.to(tl.int64, bitcast=True) - {_ROOT_HALF}) >> 52).to(tl.float64)",
+    "exponent": f"(({{0}}.to(tl.int64, bitcast=True) - {ROOT_HALF_BITS}) >> 52).to(tl.float64)",
     # The zero rounds each product first, so that all threads get the same sum.
     "dot": "tl.sum(tl.where(inside, {0} * {1} + 0.0, 0.0), 1, keep_dims=True)",
     "amax": "tl.max(tl.where(inside, {0}, float('-inf')), 1, keep_dims=True)",

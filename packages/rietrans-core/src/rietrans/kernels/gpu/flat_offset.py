@@ -29,7 +29,7 @@ def _offset(
         channel = first + tl.arange(0, ROWS)[:, None]
         row, live = k * channels + channel, channel < channels
         source, gamma = weight + row * N, tl.load(bias + row, mask=live, other=0.0)
-        length = tl.sqrt(float64_dot(source, source, 1.0, live, N, COLUMNS))
+        length = tl.sqrt(float64_dot(source, source, live, N, COLUMNS))
         if not BACKWARD:
             total -= gamma * length
         else:

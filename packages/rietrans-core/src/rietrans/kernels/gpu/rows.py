@@ -33,14 +33,14 @@ def dot(x: Tile, y: Tile) -> Tile:
 
 
 @function
-def float64_dot(x: Tile, y: Tile, scale: Tile, live: Tile, n: Tile, COLUMNS: tl.constexpr) -> Tile:
-    """Σ (scale · x)(scale · y) in float64 along the rows that x and y, [ROWS, 1], point to."""
+def float64_dot(x: Tile, y: Tile, live: Tile, n: Tile, COLUMNS: tl.constexpr) -> Tile:
+    """Σ x y in float64 along the rows that x and y, [ROWS, 1], point to."""
     sums, first = tl.zeros((x.shape[0], COLUMNS), tl.float64), 0
     while first < n:
         column = tl.multiple_of(first, COLUMNS) + tl.arange(0, COLUMNS)[None, :]
         inside = live & (column < n)
-        left = tl.load(x + column, mask=inside, other=0.0).to(tl.float64) * scale
-        sums += left * (tl.load(y + column, mask=inside, other=0.0).to(tl.float64) * scale)
+        left = tl.load(x + column, mask=inside, other=0.0).to(tl.float64)
+        sums += left * tl.load(y + column, mask=inside, other=0.0).to(tl.float64)
         first += COLUMNS
     return tl.sum(sums, 1, keep_dims=True)
 

@@ -33,13 +33,13 @@ def _prepare(
     later = tl.program_id(0) - tl.cdiv(points, ROWS)
     if later < 0:
         row = own_rows(tl.program_id(0), ROWS)
-        square = float64_dot(c + row * N, c + row * N, 1.0, row < points, N, COLUMNS)
+        square = float64_dot(c + row * N, c + row * N, row < points, N, COLUMNS)
         six = _of_point(square, wide(ROOT), wide(LIMIT))
         for j in tl.static_range(6):
             tl.store(of_points + row * 6 + j, six[j], mask=row < points)
     else:
         row = own_rows(later, ROWS)
-        square = float64_dot(weight + row * N, weight + row * N, 1.0, row < weights, N, COLUMNS)
+        square = float64_dot(weight + row * N, weight + row * N, row < weights, N, COLUMNS)
         gamma = tl.load(bias + row, mask=row < weights, other=0.0).to(tl.float64)
         four = _of_weight(square, gamma, wide(ROOT), wide(LIMIT), wide(LEAST))
         for k in tl.static_range(4):

@@ -28,8 +28,7 @@ def test_linear(name, n, rows, channels, dtype, agree):
 
 @pytest.mark.parametrize("rows", [64, 70])
 def test_the_weights_gradient_is_summed_in_parts_of_many_rows(rows, agree, monkeypatch):
-    monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._PART", 16)
-    monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._MANY_TILES", 1)
+    monkeypatch.setattr("rietrans.kernels.formulas.responses.for_gpu._PART", 16)
     m = rietrans.manifold("poincare", 5)
     agree(with_biases(nn.MLR(m, 3, 2)), points(m, rows, 2))
 
@@ -41,7 +40,7 @@ def test_a_convolution_over_many_rows(agree):
 
 
 def test_hyperbolic_convolution_in_chunks_of_channels(agree, monkeypatch):
-    monkeypatch.setattr("rietrans_hyperbolic.kernels.gpu.response._CHUNK_ENTRIES", 1000)
+    monkeypatch.setattr("rietrans.kernels.formulas.responses.for_gpu._CHUNK_ENTRIES", 1000)
     m = rietrans.manifold("hyperboloid", 5)
     agree(with_biases(nn.Conv2d(m, m, 2, 2, 3, padding=1, groups=2)), points(m, 2, 2, 4, 5))
 

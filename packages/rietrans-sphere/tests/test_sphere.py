@@ -1,5 +1,4 @@
 import math
-from unittest import mock
 
 import pytest
 import torch
@@ -84,19 +83,6 @@ def test_the_closed_form_holds_in_float32_all_over_the_sphere(gamma, close, with
     wanted = with_gradients(PlainSphere(3).response, *given, dtype=torch.float64)
     for got, expected in zip(with_gradients(Sphere(3).response, *given), wanted, strict=True):
         close(got, expected)
-
-
-def test_a_large_layer_works_in_parts(monkeypatch, close, with_gradients):
-    m = Sphere(2)
-    layer, x = rietrans.nn.Conv1d(m, m, 2, 2, 2), m.random(5, 2, 4)
-    wanted = with_gradients(layer, x)
-    monkeypatch.setattr("rietrans._geometry.staged._PAIR_ENTRIES", 50)
-    with mock.patch.object(
-        Sphere, "_respond", autospec=True, side_effect=Sphere._respond
-    ) as respond:
-        for got, expected in zip(with_gradients(layer, x), wanted, strict=True):
-            close(got, expected)
-    assert max(len(call.args[2]) for call in respond.call_args_list) == 3
 
 
 @pytest.mark.parametrize("n", [1, 2, 20])

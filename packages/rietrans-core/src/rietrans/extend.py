@@ -3,7 +3,7 @@
 1. The required members of `rietrans.Manifold`. Everything works, slowly.
 2. Closed forms in plain PyTorch: `StagedManifold` for the layers made of responses, and an
    `Arithmetic` for normalisation, pooling and residuals.
-3. Kernels: generated from a `formula`, or written by hand behind an `Operator`.
+3. Kernels: generated from a `formula` or a `response`, or written by hand behind an `Operator`.
 """
 
 from rietrans._geometry.arithmetic import Arithmetic
@@ -12,8 +12,9 @@ from rietrans._geometry.staged import StagedManifold
 from rietrans.kernels.checks import raise_where
 from rietrans.kernels.fields import gather_fields
 from rietrans.kernels.formulas.formula import formula
+from rietrans.kernels.formulas.responses.response import response
 from rietrans.kernels.formulas.tracing import dot, keep, smooth
-from rietrans.kernels.numerics import fading
+from rietrans.kernels.numerics import arc_ratio, fading
 from rietrans.kernels.operator import Operator
 
 __all__ = [
@@ -21,11 +22,13 @@ __all__ = [
     "Average",
     "Operator",
     "StagedManifold",
+    "arc_ratio",
     "dot",
     "fading",
     "formula",
     "gather_fields",
     "keep",
     "raise_where",
+    "response",
     "smooth",
 ]

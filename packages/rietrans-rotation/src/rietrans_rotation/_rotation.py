@@ -12,6 +12,7 @@ from rietrans_rotation import _formulas as formulas
 from rietrans_rotation._matrices import Matrices
 from rietrans_rotation._nearest import nearest
 from rietrans_rotation._quaternions import Quaternions
+from rietrans_rotation._response import respond
 from rietrans_rotation._skew import entries, eye, skew, skew_part
 
 
@@ -95,7 +96,7 @@ class Rotation(StagedManifold):
 
     radius = math.pi
     arithmetic: ClassVar[type[Arithmetic]] = _Turns
-    operators = formulas.FORMULAS
+    operators = (respond, *formulas.FORMULAS)
 
     def __init__(self, n: int) -> None:
         super().__init__()

@@ -1,14 +1,14 @@
 """What makes the sphere fast: a closed form for its response, and formulas for its steps."""
 
-from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from rietrans.extend import Arithmetic, Operator, StagedManifold, fading, gather_fields
+from rietrans.extend import Arithmetic, StagedManifold
 from rietrans_sphere import _formulas as formulas
 from rietrans_sphere._plain import PlainSphere
+from rietrans_sphere._response import TO_COORDS, TO_POINTS
 
 
 class Reflections(Arithmetic):
@@ -49,26 +49,9 @@ class Reflections(Arithmetic):
         return 2 * torch.atan2(*chords.tensor_split(2, -1))
 
 
-def stretch(e: Tensor) -> Tensor:
-    """d / sin d, from e = 1 + cos d."""
-    sin = (e * (2 - e)).sqrt_()
-    return torch.atan2(sin, e - 1).div_(sin)
-
-
-def stretch_gradient(needs: Sequence[bool], grad: Tensor, e: Tensor, out: Tensor) -> list[Tensor]:
-    return [grad * ((e - 1) * out - 1) / (e * (2 - e))]
-
-
-STRETCH = Operator(
-    "sphere_stretch", stretch, gradient=stretch_gradient, saves_results=True, waits=False
-)
-
-
 class FastSphere(PlainSphere, StagedManifold):
-    """With d for the distance from P to x, the response is ⟨x, A⟩ d / sin d."""
-
     arithmetic: ClassVar[type[Arithmetic]] = Reflections
-    operators = formulas.FORMULAS
+    operators = (TO_POINTS, TO_COORDS, *formulas.FORMULAS)
 
     def exp0(self, c: Tensor) -> Tensor:
         return formulas.exp0(c)
@@ -80,44 +63,25 @@ class FastSphere(PlainSphere, StagedManifold):
         return formulas.fade(c)
 
     def stage(self, x: Tensor) -> tuple[Tensor, ...]:
-        return (formulas.screen(x, dtype=torch.float64),)  # float32 would lose d near P's antipode
+        return (x,)
 
     def stage_coords(self, c: Tensor) -> tuple[Tensor, ...]:
-        return (formulas.exp0(c, dtype=torch.float64),)
+        return (c,)
 
     def respond(
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
-        return self._respond(stage, fields, weight, bias, STRETCH)
+        # float32 would lose the distance near P's antipode.
+        wide = stage[0].double(), fields, weight.double(), bias.double()
+        return self._respond(*wide, 0.0).to(weight.dtype)
 
     def respond_faded(
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
-        return self._respond(stage, fields, weight, bias, lambda e: STRETCH(e) * fading(e / 2))
+        return self._respond(stage[0], fields, weight, bias, 1.0)
 
     def _respond(
-        self,
-        stage: tuple[Tensor, ...],
-        fields: Tensor | None,
-        weight: Tensor,
-        bias: Tensor,
-        factor: Callable[[Tensor], Tensor],
+        self, x: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, faded: float
     ) -> Tensor:
-        x = gather_fields(stage[0], fields, weight.shape[1]).permute(1, 2, 0)
-        z, gamma = weight.double().transpose(0, 1), bias.double().T.unsqueeze(-1)
-        length = torch.linalg.vector_norm(z, dim=-1, keepdim=True)
-        some = length > 1e-15  # a zero weight has u = 0, and P at the origin
-        u, cos, sin = some * z / length.clamp_min(1e-15), (some * gamma).cos(), (some * gamma).sin()
-        p, a = torch.cat([cos, sin * u], -1), torch.cat([-length * sin, cos * z], -1)
-        # e stays strictly between 0 and 2, where sin d would be zero.
-        low = (8 + self.dim) * torch.finfo(x.dtype).eps
-        scale = 1 - 2 * low - torch.finfo(weight.dtype).eps
-
-        def part(p: Tensor, a: Tensor, x: Tensor) -> Tensor:
-            e = torch.baddbmm(x.new_full((), scale + low), p, x, alpha=scale).to(weight.dtype)
-            return ((a @ x).to(weight.dtype) * factor(e)).sum(0)
-
-        if torch.compiler.is_compiling():
-            return part(p, a, x).T
-        step = 1 + 2**18 // (1 + len(weight) * x.shape[-1])  # as many channels as fit the cache
-        return torch.stack([*map(part, p.split(step), a.split(step), x.split(step))]).sum(0).T
+        kernel = TO_COORDS if x.shape[-1] == self.dim else TO_POINTS
+        return kernel(x, fields, weight, bias, faded, 4 * torch.finfo(x.dtype).eps)

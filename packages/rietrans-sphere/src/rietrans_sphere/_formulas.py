@@ -9,14 +9,19 @@ from rietrans.extend import dot, fading, formula, keep
 from rietrans_sphere._plain import valid
 
 
+def cos_and_sinc(square: Tensor) -> tuple[Tensor, Tensor]:
+    """cos r and sin r / r, from r²."""
+    small = square < 1e-8  # where a square root would spoil the gradient
+    angle = torch.where(small, 1, square).sqrt()
+    sinc = torch.where(small, 1 - square / 6, angle.sin() / angle)
+    return torch.where(small, 1 - square / 2, angle.cos()), sinc
+
+
 @formula("sphere_exp0", "n")
 def exp0(c: Tensor) -> Tensor:
     c = keep(c * (1e6 / c.detach().abs().amax(-1, keepdim=True).clamp_min(1e6)))  # no overflow
-    square = dot(c, c)
-    small = square < 1e-8  # where a square root would spoil the gradient
-    angle = torch.where(small, 1, square).sqrt()
-    cos = torch.where(small, 1 - square / 2, angle.cos())
-    return torch.cat([cos, c * torch.where(small, 1 - square / 6, angle.sin() / angle)], -1)
+    cos, sinc = cos_and_sinc(dot(c, c))
+    return torch.cat([cos, c * sinc], -1)
 
 
 def _parts(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -122,7 +122,7 @@ def respond_for(
         x = gather_fields(staged[0], fields, channels)
         return faded_response(m, x, weight, bias) if fade else m.response(x, weight, bias)
 
-    if _is_staged(m) and m._has_pair_kernels:  # which bound their own memory
+    if _is_staged(m) and m._has_pair_kernels and m.pair_size == 1:  # which bound their own memory
         return part(fields)
     # A product's stages are nested, and each factor bounds its own memory.
     if not isinstance(staged[0], Tensor) or traced() or transformed():

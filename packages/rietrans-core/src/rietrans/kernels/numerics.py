@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import cast
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -94,6 +95,36 @@ def fading(square: Tensor) -> Tensor:
         tensor([1., 1., 0.])
     """
     return 1 - (1 - square * math.cos(3 * math.pi / 8) ** -2).relu() ** 3
+
+
+def horner(terms: Sequence[Any], x: Tensor) -> Tensor:
+    """The polynomial with these terms, from the constant up."""
+    value = terms[-1] * x
+    for term in reversed(terms[1:-1]):
+        value = (value + term) * x
+    return cast(Tensor, value + terms[0])
+
+
+_ARC_SERIES = [2**k / math.comb(2 * k, k) / (2 * k + 1) for k in range(10)]
+_ARC_FIT = [1.57079631, -0.999996, 0.785263024, -0.664857777, 0.576413591, -0.480613401]
+_ARC_FIT += [0.348387263, -0.192103921, 0.0678737295, -0.0111628243]  # at Chebyshev's points
+
+
+def arc_ratio(cos: Tensor) -> Tensor:
+    """θ / sin θ for 0 ≤ θ ≤ π/2, from cos θ. It is smooth at θ = 0, and for a `response` fast.
+
+    Args:
+        cos: From 0 to 1. In float32 it takes a polynomial, which is exact there to 2e-8.
+
+    Examples:
+        >>> rietrans.extend.arc_ratio(torch.tensor([0.0, 1.0]))
+        tensor([1.5708, 1.0000])
+    """
+    if cos.dtype == torch.float32:
+        return horner(_ARC_FIT, cos)
+    near = cos > 31 / 32
+    sin = torch.where(near, 1, (1 - cos) * (1 + cos)).sqrt()
+    return torch.where(near, horner(_ARC_SERIES, 1 - cos), sin.atan2(cos) / sin)
 
 
 def at_least(x: Tensor, bound: float | Tensor) -> Tensor:

@@ -187,22 +187,22 @@ class Operator(Generic[_Result]):
     # Autograd
 
     def _eager_forward(self, ctx: Any, *args: Any) -> Any:
-        kernels, saved = self._kernels(args), None
+        kernels, saved = self._kernels(args), []
         if hasattr(kernels, "forward_saving"):
             with full_precision(args[0]):
-                out, saved = _owned(kernels.forward_saving(*args))
+                out, *saved = _owned(kernels.forward_saving(*args))
         else:
             out = self._forward(*args)
         self._setup(ctx, args, out, saved)
         ctx.kernels = kernels
         return out
 
-    def _setup(self, ctx: Any, inputs: Sequence[Any], output: Any, saved: Any = None) -> None:
+    def _setup(self, ctx: Any, inputs: Sequence[Any], output: Any, saved: Any = ()) -> None:
         results = [output] if isinstance(output, Tensor) else output
-        kept = [saved, *inputs, *(results if self._saves_results else ())]
+        kept = [*saved, *inputs, *(results if self._saves_results else ())]
         tensors = [x if isinstance(x, Tensor) else None for x in kept]
         ctx.constants = [None if isinstance(x, Tensor) else x for x in kept]
-        ctx.backend, ctx.kernels = modes.backend, None
+        ctx.backend, ctx.kernels, ctx.extras = modes.backend, None, len(saved)
         ctx.save_for_backward(*tensors)
         ctx.mark_non_differentiable(*results[self._differentiable :])
         if forward_mode():
@@ -211,7 +211,8 @@ class Operator(Generic[_Result]):
             ctx.set_materialize_grads(False)
 
     def _backward(self, ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
-        (saved, *args), needs = _kept(ctx), ctx.needs_input_grad
+        kept, needs = _kept(ctx), ctx.needs_input_grad
+        saved, args = kept[: ctx.extras], kept[ctx.extras :]
         grads = [
             args[0].new_zeros(ctx.results[i][0], dtype=ctx.results[i][1]) if grad is None else grad
             for i, grad in enumerate(given[: self._differentiable])
@@ -226,7 +227,7 @@ class Operator(Generic[_Result]):
             elif ctx.kernels is None or traced():
                 results = fill_marked(self._recorded_backward(*grads, *args, needs), needs)
             else:
-                keywords = {} if saved is None else {"saved": saved}
+                keywords = {"saved": saved if ctx.extras > 1 else saved[0]} if saved else {}
                 results = ctx.kernels.backward(needs, *grads, *args, **keywords)
         return self._for_each_argument(results, needs)
 
@@ -240,7 +241,7 @@ class Operator(Generic[_Result]):
 
     def _jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
         """`gradient` is linear in what it is given, and its transpose is the derivative."""
-        needs, kept = [t is not None for t in tangents], _kept(ctx)[1:]
+        needs, kept = [t is not None for t in tangents], _kept(ctx)
         gradient: Any = self._gradient
 
         def backward(*grads: Tensor) -> Tensor:

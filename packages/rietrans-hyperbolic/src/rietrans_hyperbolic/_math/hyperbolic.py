@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from rietrans.extend import Operator, StagedManifold, dot
+from rietrans.extend import StagedManifold, dot
 from rietrans.kernels.checks import as_count, as_points, as_real, nan_unless, raise_where
 from rietrans.kernels.numerics import (
     may_branch,
@@ -20,25 +20,11 @@ from rietrans.kernels.numerics import (
 from rietrans_hyperbolic._math import mobius
 from rietrans_hyperbolic._math.arithmetic import CoordinateArithmetic
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels import DISTANCES, GAP, reference, rows
+from rietrans_hyperbolic.kernels import DISTANCES, GAP, rows
 from rietrans_hyperbolic.kernels.reference import farthest
+from rietrans_hyperbolic.kernels.response import limits, respond
 
 _DRIFT = math.log(1e6)  # a learned curvature stays within this factor of the given one
-
-
-def _fake_response(c: Tensor, fields: Tensor | None, weight: Tensor, *_: object) -> Tensor:
-    samples = c.shape[0] // weight.shape[1] if fields is None else fields.shape[0]
-    return c.new_empty(samples, weight.shape[0])
-
-
-RESPONSE = Operator(
-    "hyperbolic_response",
-    reference.response,
-    fake=_fake_response,
-    cpu="rietrans_hyperbolic.kernels.cpu.response",
-    gpu="rietrans_hyperbolic.kernels.gpu.response",
-    waits=False,
-)
 
 
 class Hyperbolic(StagedManifold):
@@ -47,7 +33,7 @@ class Hyperbolic(StagedManifold):
     With `learnable`, the curvature is the given one times exp(`log_scale`), a parameter [1].
     """
 
-    operators = (RESPONSE, GAP, DISTANCES, *rows.FORMULAS)
+    operators = (respond, GAP, DISTANCES, *rows.FORMULAS)
     arithmetic = CoordinateArithmetic
     _rate: float  # a ball's exp0 has the length tanh(rate · r); the hyperboloid's rate is 0
 
@@ -245,4 +231,4 @@ class Hyperbolic(StagedManifold):
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
         c, bias = self._scaled(stage[0]), self._scaled(bias)
-        return self._unscaled(RESPONSE(c, fields, weight, bias, self._fixed_root))
+        return self._unscaled(respond(c, fields, weight, bias, self._fixed_root, *limits(c.dtype)))

@@ -1,17 +1,16 @@
 """In plain PyTorch: the operators whose kernels are written by hand, and their parts."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from rietrans.extend import dot, gather_fields
+from rietrans.extend import dot
 from rietrans.kernels.blockwise import broadcast_in_blocks
 from rietrans.kernels.checks import FAR, SLACK
 from rietrans.kernels.numerics import (
     at_least,
-    length_and_inverse,
+    horner,
     safe_sqrt,
     saturate,
     to_widest,
@@ -26,13 +25,6 @@ ASINH_SERIES = [(-1) ** k * math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in ra
 def farthest(dtype: torch.dtype) -> float:
     """The distance up to which products of two hyperboloid points are finite."""
     return 0.45 * math.log(torch.finfo(dtype).max)
-
-
-def horner(coefficients: Sequence[float], x: Tensor) -> Tensor:
-    value = coefficients[-1] * x
-    for coefficient in reversed(coefficients[1:-1]):
-        value = (value + coefficient) * x
-    return value + coefficients[0]
 
 
 def asinh_ratio(square: Tensor, time: Tensor) -> Tensor:
@@ -53,10 +45,6 @@ def tanh_ratio(square: Tensor) -> Tensor:
     root = at_least(square, 1e-4).sqrt()
     series = horner(TANH_SERIES, square.clamp_max(1e-4))
     return torch.where(square < 1e-4, series, root.tanh() / root)
-
-
-def _cosh(x: Tensor) -> Tensor:
-    return (x.exp() + (-x).exp()) / 2
 
 
 def square_norm(x: Tensor) -> Tensor:
@@ -104,47 +92,3 @@ def hyperboloid_time(stored: Tensor, square: Tensor, root: float | Tensor) -> Te
     """√(1 + κ‖space‖²), or NaN if the stored time is far from it."""
     time = (1 + square).sqrt()
     return time + torch.where((root * stored / time - 1).detach().abs() <= FAR, 0.0, torch.nan)
-
-
-def response(c: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, root: float) -> Tensor:
-    """The responses [N, K] to the points with the coordinates `c`, as `respond` arranges them."""
-    limit, square = farthest(c.dtype), root**2 * square_norm(c)
-    factor = tanh_ratio(square)
-    near = (1 - factor**2 * square).clamp_min(0.1).rsqrt()  # smooth at the origin
-    time = torch.where(square < 1, near, _cosh(saturate(at_least(square, 1).sqrt(), None, limit)))
-    point_scalars = torch.stack([root * factor, factor**2 * square, time], -1).to(c.dtype)
-    length, inverse = length_and_inverse(weight)
-    angle = saturate(root * bias * (inverse != 0), -limit, limit)
-    weight_scalars = torch.stack([inverse, length, angle.cosh(), angle.sinh()], -1)
-    return _unit_response(c, point_scalars, fields, weight, weight_scalars) / root
-
-
-def _unit_response(
-    space: Tensor,
-    point_scalars: Tensor,
-    fields: Tensor | None,
-    weight: Tensor,
-    weight_scalars: Tensor,
-) -> Tensor:
-    """The responses at curvature −1, from the Klein point k = σ · space and its time t.
-
-    `point_scalars` [M, 3] holds σ, ‖k‖² and t, and `weight_scalars` [K, C, 4] holds 1/‖z‖, ‖z‖,
-    cosh γ and sinh γ. With a = ⟨k, u⟩, h = a cosh γ − sinh γ and q = h² + ‖k‖² − a², each channel
-    gives ‖z‖ h asinh(t√q) / √q. Dividing the time out of h and q keeps far points from overflowing.
-    """
-    channels = weight.shape[1]
-    factor, square, time = (
-        gather_fields(point_scalars, fields, channels).permute(2, 1, 0).unsqueeze(-1)
-    )
-    inverse, length, cosh, sinh = weight_scalars.permute(2, 1, 0).unsqueeze(2).contiguous()
-    product = (factor * gather_fields(space, fields, channels).transpose(0, 1)) @ weight.permute(
-        1, 2, 0
-    )
-    along = product * inverse
-    height = torch.addcmul(-sinh, along, cosh)
-    across = torch.addcmul(square, along, along, value=-1)
-    # Rounding can make `across` negative, and q is noise below ε² anyway.
-    raised = (torch.finfo(space.dtype).eps ** 2 - across.detach()).clamp_min(0)
-    ratio = asinh_ratio(torch.addcmul(across + raised, height, height), time)
-    # ‖z‖h is written linearly in z, so that a zero weight has a gradient.
-    return (torch.addcmul(-length * sinh, product, cosh) * ratio).sum(0)

@@ -1,20 +1,17 @@
 """The hyperbolic operations on rows, each as one formula. `root` is √κ."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rietrans.extend import dot, formula, keep, smooth
-from rietrans.kernels.numerics import at_least, saturate, shorten_huge
+from rietrans.extend import dot, formula, keep
+from rietrans.kernels.numerics import at_least, horner, saturate, shorten_huge
 from rietrans.kernels.vectors import soft_clip
+from rietrans_hyperbolic.kernels.ratios import asinh_ratio, radius, rise_ratio, sinh_ratio
 from rietrans_hyperbolic.kernels.reference import (
-    ASINH_SERIES,
-    SERIES_BELOW,
     TANH_SERIES,
     ball_margin,
-    horner,
     hyperboloid_time,
 )
 
@@ -23,63 +20,6 @@ REACH = 160.0
 
 BEND = 4.0
 """Attention keeps its points this near the origin, where float32 chords are right to 1e-3."""
-
-# Functions of q = r² that are smooth at zero. ONNX Runtime has no sinh, cosh or asinh in float64.
-
-
-def _radius(q: Tensor) -> Tensor:
-    return at_least(q, 0.01).sqrt()
-
-
-def _series(terms: list[float], q: Tensor) -> tuple[Tensor, Tensor]:
-    """Its value and its slope."""
-    return horner(terms, q), horner([k * term for k, term in enumerate(terms)][1:], q)
-
-
-def _near_zero(q: Tensor, first: int, value: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
-    """A value and its slope, with the series Σ qᵏ / (2k + first)! where they would cancel."""
-    near = _series([1 / math.factorial(2 * k + first) for k in range(6)], q.clamp_max(0.01))
-    return torch.where(q < 0.01, near[0], value), torch.where(q < 0.01, near[1], slope)
-
-
-def _growth(q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """sinh r / r, cosh r and 1/q."""
-    r = _radius(q)
-    grown, over = r.exp(), r.reciprocal()
-    return (grown - 1 / grown) * 0.5 * over, (grown + 1 / grown) * 0.5, over * over
-
-
-@smooth
-def _sinh_ratio(q: Tensor) -> tuple[Tensor, Tensor]:
-    """sinh r / r."""
-    ratio, cosh, over = _growth(q)
-    return _near_zero(q, 1, ratio, (cosh - ratio) * 0.5 * over)
-
-
-@smooth
-def _rise_ratio(q: Tensor) -> tuple[Tensor, Tensor]:
-    """(cosh r − 1) / r²."""
-    ratio, cosh, over = _growth(q)
-    return _near_zero(q, 2, (cosh - 1) * over, (0.5 * ratio - (cosh - 1) * over) * over)
-
-
-@smooth
-def _near_asinh_ratio(q: Tensor) -> tuple[Tensor, Tensor]:
-    return _series(ASINH_SERIES, q)
-
-
-@smooth
-def _far_asinh_ratio(r: Tensor) -> tuple[Tensor, Tensor]:
-    """Of r itself, since far out the slope in q would underflow."""
-    cosh, over = (1 + r * r).sqrt(), r.reciprocal()
-    ratio = (r + cosh).log() * over
-    return ratio, (1 / cosh - ratio) * over
-
-
-def _asinh_ratio(q: Tensor) -> Tensor:
-    """asinh r / r."""
-    far = _far_asinh_ratio(at_least(q, SERIES_BELOW).sqrt())
-    return torch.where(q < SERIES_BELOW, _near_asinh_ratio(q.clamp_max(SERIES_BELOW)), far)
 
 
 @formula("hyperbolic_square_norm", "n")
@@ -104,10 +44,10 @@ def ball_exp0(c: Tensor, root: float, limit: float, rate: float) -> Tensor:
 def hyperboloid_exp0(c: Tensor, root: float, limit: float) -> Tensor:
     c = keep(shorten_huge(c))
     q = root**2 * dot(c, c)
-    r = _radius(q)
+    r = radius(q)
     held = torch.where(r < limit, q, saturate(r, None, limit).square())
-    scale = _sinh_ratio(held) * torch.where(r < limit, 1, saturate(r, None, limit) / r)
-    return torch.cat([(1 + held * _rise_ratio(held)) / root, c * scale], -1)
+    scale = sinh_ratio(held) * torch.where(r < limit, 1, saturate(r, None, limit) / r)
+    return torch.cat([(1 + held * rise_ratio(held)) / root, c * scale], -1)
 
 
 # A ball's point was stored to the precision `eps`. With s for a stretch, sinh d = s √κ‖x‖.
@@ -121,14 +61,14 @@ def _inside(x: Tensor, root: float, _: float) -> Any:
 def klein_log0(x: Tensor, root: float, eps: float) -> Tensor:
     square = root**2 * dot(x, x)
     stretch = ball_margin(square, eps).rsqrt()
-    return x * (stretch * _asinh_ratio(square * stretch.square()))
+    return x * (stretch * asinh_ratio(square * stretch.square()))
 
 
 @formula("hyperbolic_poincare_log0", "n", example=_inside)
 def poincare_log0(x: Tensor, root: float, eps: float) -> Tensor:
     square = root**2 * dot(x, x)
     stretch = 2 / ball_margin(square, eps)
-    return x * (stretch * _asinh_ratio(square * stretch.square()))
+    return x * (stretch * asinh_ratio(square * stretch.square()))
 
 
 def _on_the_sheet(x: Tensor, root: float) -> Any:
@@ -139,7 +79,7 @@ def _on_the_sheet(x: Tensor, root: float) -> Any:
 def hyperboloid_log0(x: Tensor, root: float) -> Tensor:
     square = root**2 * dot(x[..., 1:], x[..., 1:])
     invalid = 0 * hyperboloid_time(x[..., :1], square, root).detach()
-    return x[..., 1:] * (_asinh_ratio(square) * (1 + invalid))
+    return x[..., 1:] * (asinh_ratio(square) * (1 + invalid))
 
 
 # The rest takes points as their coordinates.
@@ -152,7 +92,7 @@ def _to_unit(c: Tensor, root: float) -> Tensor:
 
 def _lifted(c: Tensor) -> Tensor:
     q = dot(c, c)
-    return torch.cat([1 + q * _rise_ratio(q), c * _sinh_ratio(q)], -1)
+    return torch.cat([1 + q * rise_ratio(q), c * sinh_ratio(q)], -1)
 
 
 @formula("hyperbolic_lift", "n")
@@ -172,7 +112,7 @@ def lower(a: Tensor, root: float) -> Tensor:
     """The coordinates of an average of lifts."""
     time, square = root * a[..., :1], root**2 * dot(a[..., 1:], a[..., 1:])
     shrink = at_least(time * time - square, 1).rsqrt()
-    return a[..., 1:] * (shrink * _asinh_ratio(square * shrink.square()))
+    return a[..., 1:] * (shrink * asinh_ratio(square * shrink.square()))
 
 
 @formula("hyperbolic_add", "n, n")
@@ -193,12 +133,12 @@ def add(c: Tensor, p: Tensor, root: float) -> Tensor:
     w = w * ~straight + zero * straight
 
     pp, cc = pp * on_p.square(), cc * on_c.square()
-    r, s, b = _radius(pp), _radius(cc), _sinh_ratio(cc)
+    r, s, b = radius(pp), radius(cc), sinh_ratio(cc)
     pw = torch.where(far, 0.5 * r * ww * s.reciprocal(), pw)
     apart = 0.5 * (r.exp() * (1 / s.exp()) - s.exp() * (1 / r.exp())) * r.reciprocal()
-    near = _sinh_ratio(pp) * (1 + cc * _rise_ratio(cc))
-    a = torch.where(far, apart, near) + _rise_ratio(pp) * b * pw
-    ratio = _asinh_ratio(a * (a * pp + 2 * b * pw) + b * b * ww) * (1 / root)
+    near = sinh_ratio(pp) * (1 + cc * rise_ratio(cc))
+    a = torch.where(far, apart, near) + rise_ratio(pp) * b * pw
+    ratio = asinh_ratio(a * (a * pp + 2 * b * pw) + b * b * ww) * (1 / root)
     return p * (ratio * a * on_p) + w * (ratio * b * on_c)
 
 

@@ -10,7 +10,6 @@ from rietrans.kernels.cpu.lanes import (
     fabs,
     nearest_power,
     polynomial,
-    quotient,
     split_exponent,
     sqrt,
     where,
@@ -33,14 +32,6 @@ def log(x: Lanes) -> Lanes:
     mantissa, exponent = split_exponent(x)
     z = (mantissa - 1) / (mantissa + 1)
     return (z + z) * atanh_ratio(z * z) + exponent * _LOG2 + (x - x)
-
-
-@helper
-def quick_log(x: Lanes) -> Lanes:
-    """`log` to a few units in the last place. Other numbers than positive normal give anything."""
-    mantissa, exponent = split_exponent(x)
-    z = quotient(mantissa - 1, mantissa + 1)
-    return (z + z) * atanh_ratio(z * z) + exponent * _LOG2
 
 
 @helper

@@ -49,3 +49,15 @@ def fold(b: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
         picks = [ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half)]
         value = combine(*(b.shuffle_vector(value, value, pick) for pick in picks))
     return b.extract_element(value, _INT(0))
+
+
+def sum_each(b: Any, values: list[Any]) -> Any:
+    """Emit the sums of as many vectors as they have lanes, each in one lane of a new vector."""
+    lanes = values[0].type.count
+    while half := len(values) // 2:
+        # Each shuffle stays within pairs of blocks, which makes it one instruction.
+        low = [i + (lanes - half) * bool(i & half) for i in range(lanes)]
+        picks = [ir.VectorType(_INT, lanes)([i + k for i in low]) for k in (0, half)]
+        pairs = zip(values[:half], values[half:], strict=True)
+        values = [b.fadd(*(b.shuffle_vector(x, y, pick) for pick in picks)) for x, y in pairs]
+    return values[0]

@@ -3,13 +3,16 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rietrans._torch.internals import exporting_onnx, traced
 from rietrans.kernels.formulas.tracing import Length, Trace, trace
+from rietrans.kernels.numerics import to_widest
 
 
 class Layout(NamedTuple):
@@ -34,18 +37,27 @@ class Definition:
         function: Callable[..., Tensor],
         lengths: Sequence[Length],
         floats: int,
-        summed: bool,
-        example: Callable[..., Sequence[Tensor]] | None,
+        summed: bool = False,
+        example: Callable[..., Sequence[Tensor]] | None = None,
+        dtype: torch.dtype = torch.float64,
     ) -> None:
         self.name, self.function, self.lengths, self.floats = name, function, lengths, floats
-        self.summed, self._example = summed, example
+        self.summed, self._example, self._dtype = summed, example, dtype
 
     @functools.cached_property
     def trace(self) -> Trace:
         try:
-            return trace(self.function, self.lengths, self.floats)
+            return trace(self.function, self.lengths, self.floats, self._dtype)
         except (TypeError, AttributeError) as error:
             raise TypeError(f"the formula {self.name}: {error}") from error
+
+    def evaluate(self, *args: Any) -> Tensor:
+        """In plain PyTorch. The last argument is the result's dtype."""
+        tensors, numbers = args[: len(self.lengths)], args[len(self.lengths) : -1]
+        batch = torch.broadcast_shapes(*(x.shape[:-1] for x in tensors))
+        rows = [to_widest(x).expand(*batch, -1) for x in tensors]
+        out = on_tensors(self.function, rows, numbers)
+        return (out.sum(0) if self.summed else out).to(args[-1])
 
     def layout(self, shapes: Sequence[torch.Size], broadcast: Any = np.broadcast_shapes) -> Layout:
         """A tensor with fewer axes than the others is shared along the first ones.
@@ -81,3 +93,18 @@ class Definition:
             raise TypeError(f"the example of {self.name} must list its tensors, in their shapes")
         pairs = zip(made, tensors, strict=True)
         return [*(new.detach().to(x.dtype).requires_grad_() for new, x in pairs), *rest]
+
+
+def on_tensors(function: Callable[..., Tensor], rows: Sequence[Tensor], floats: Any) -> Tensor:
+    numbers = [f if isinstance(f, Tensor) else rows[0].new_full((), f) for f in floats]
+    with _AnglesInFloat32() if traced() and exporting_onnx() else nullcontext():
+        return function(*rows, *numbers)
+
+
+class _AnglesInFloat32(torch.overrides.TorchFunctionMode):
+    """ONNX Runtime has no `atan2` in float64."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.atan2, Tensor.atan2):
+            return func(*(x.float() for x in args)).to(args[0].dtype)
+        return func(*args, **kwargs or {})

@@ -13,36 +13,27 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import types
 from torch import Tensor
 
-from rietrans.kernels.cpu import emit, lanes
-from rietrans.kernels.cpu.internals import declare, intp, loop, unpack_tuple
-from rietrans.kernels.cpu.jit import generated
+from rietrans.kernels.cpu import emit
+from rietrans.kernels.cpu.internals import intp, loop
 from rietrans.kernels.cpu.threads import parallel
 from rietrans.kernels.formulas import kernels
 from rietrans.kernels.formulas.definition import Layout
-from rietrans.kernels.formulas.elementary import ROOT_HALF_BITS
 from rietrans.kernels.formulas.graph import REDUCTIONS, Node, ordered
 from rietrans.kernels.formulas.program import Program
+from rietrans.kernels.formulas.steps import INT, TYPES, Steps, printed
 
 _LANES = 8  # narrower registers take them in parts, whose long chains of steps then overlap
 _BLOCK = 32
-_INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-_TYPES = {torch.float32: ir.FloatType(), torch.float64: _DOUBLE}
-_ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_DOUBLE = ir.DoubleType()
 _UNIFORM = "number", "parameter", "ones"
 
 
-def _all(kind: Any, value: Any = None) -> Any:
-    """A type of lanes, or a constant in each of them."""
-    vector = ir.VectorType(kind, _LANES)
-    return vector if value is None else vector([value] * _LANES)
-
-
-class _Printer:
+class _Printer(Steps):
     def __init__(self, b: Any, program: Program, integers: Sequence[Any], floats: Any) -> None:
-        self.b, self.floats, self.ports = b, floats, [*program.inputs, *program.outputs]
+        super().__init__(b, torch.float64, _LANES, floats)
+        self.ports = [*program.inputs, *program.outputs]
         self.task, self.start, self.stop, self.groups, self.n, *self.addresses = integers
         self.first_output, self.steps = len(program.inputs), list(program.names)
         self.stage: dict[Node, int] = {}
@@ -65,18 +56,12 @@ class _Printer:
         }
         self.group = self.room(intp, _BLOCK)
 
-    def room(self, kind: Any, size: int) -> Any:
-        with self.b.goto_entry_block():
-            array = self.b.alloca(ir.ArrayType(kind, size))
-            array.align = 64
-            return self.b.bitcast(array, kind.as_pointer())
-
     def print(self) -> None:
         b, group = self.b, self.room(intp, 1)
         b.store(b.urem(self.start, self.groups), group)
         for n, column in self.table.items():  # spare lanes might hold subnormals, which are slow
             for i in range(0, _BLOCK if n.op in ("entry", *REDUCTIONS) else 0, _LANES):
-                b.store(_all(_DOUBLE, 0.0), self.lanes_at(column, intp(i)), align=8)
+                b.store(self.all(0.0), self.lanes_at(column, intp(i)), align=8)
         block = b.select(b.icmp_signed(">", self.n, intp(128)), intp(16), intp(_BLOCK))
         with loop(b, self.start, self.stop, block) as (self.first, _):
             left = b.sub(self.stop, self.first)
@@ -97,7 +82,7 @@ class _Printer:
             with self.each_row() as (i, _):
                 for n, k, j in self.entries:
                     place = b.gep(self.row(k, i), [intp(j)])
-                    value = b.extract_element(self.of_row(n, i), _INT(0))
+                    value = b.extract_element(self.of_row(n, i), INT(0))
                     value = b.fadd(value, b.load(place)) if self.ports[k].shared else value
                     b.store(b.fptrunc(value, place.type.pointee), place)
 
@@ -111,14 +96,7 @@ class _Printer:
         if shared and k >= self.first_output:
             row, dtype = b.add(row, b.mul(self.task, self.groups)), torch.float64
         size = b.add(intp(length.entries), self.n if length.long else intp(0))
-        return b.gep(b.inttoptr(self.addresses[k], _TYPES[dtype].as_pointer()), [b.mul(row, size)])
-
-    def lanes_at(self, pointer: Any, i: Any) -> Any:
-        return self.b.bitcast(self.b.gep(pointer, [i]), _all(pointer.type.pointee).as_pointer())
-
-    def splat(self, x: Any) -> Any:
-        first = self.b.insert_element(_all(x.type)(None), x, _INT(0))
-        return self.b.shuffle_vector(first, first, _all(_INT, 0))
+        return b.gep(b.inttoptr(self.addresses[k], TYPES[dtype].as_pointer()), [b.mul(row, size)])
 
     def of_row(self, n: Node, i: Any) -> Any:
         """A scalar of row i in all lanes."""
@@ -146,9 +124,8 @@ class _Printer:
         b, steps = self.b, ordered(wanted, lambda n: n.args if n.long else ())
         if not steps:
             return
-        whole, totals = b.and_(self.n, intp(-_LANES)), [self.room(_all(_DOUBLE), 1) for _ in sums]
-        left = self.splat(b.trunc(b.sub(self.n, whole), _INT))
-        last_lanes = b.icmp_signed("<", _all(_INT)(list(range(_LANES))), left)
+        whole, totals = b.and_(self.n, intp(-_LANES)), [self.room(self.vector, 1) for _ in sums]
+        last_lanes = self.first_lanes(b.sub(self.n, whole))
 
         def tile(j: Any, mask: Any) -> None:
             def place(k: int) -> Any:
@@ -156,7 +133,7 @@ class _Printer:
 
             for n in steps:
                 if n.op == "vector":
-                    values[n] = emit.load_some(b, place(n.value), mask, _all(_DOUBLE))
+                    values[n] = emit.load_some(b, place(n.value), mask, self.vector)
                 elif n.long:
                     values[n] = self.step(n, *map(values.get, n.args))
             for n, total in zip(sums, totals, strict=True):
@@ -167,7 +144,7 @@ class _Printer:
             for n, k in outputs:
                 value = values[n]
                 if self.ports[k].shared:
-                    earlier = emit.load_some(b, place(k), mask, _all(_DOUBLE))
+                    earlier = emit.load_some(b, place(k), mask, self.vector)
                     value = b.fadd(value, earlier, flags=["contract"])
                 emit.store_some(b, place(k), mask, value)
 
@@ -175,7 +152,7 @@ class _Printer:
             values = {n: self.of_row(n, i) for n in steps if not n.long}
             rows = {k: self.row(k, i) for k, port in enumerate(self.ports) if port.length.long}
             for n, total in zip(sums, totals, strict=True):
-                b.store(_all(_DOUBLE, 0.0 if n.op == "dot" else -math.inf), total, align=8)
+                b.store(self.all(0.0 if n.op == "dot" else -math.inf), total, align=8)
             with loop(b, intp(0), whole, intp(_LANES)) as (j, _):
                 tile(j, None)
             with b.if_then(b.icmp_signed("<", whole, self.n)):
@@ -189,39 +166,10 @@ class _Printer:
             return self.b.fadd(x, y, flags=["contract"])
         return self.b.select(self.b.fcmp_ordered(">", y, x), y, x)
 
-    def step(self, n: Node, *args: Any) -> Any:
-        b, double = self.b, _all(_DOUBLE)
-        match n.op:
-            case "number" | "ones":
-                return _all(_DOUBLE, 1.0 if n.long else n.value)
-            case "parameter":
-                return self.splat(self.floats[n.value])
-            case "<" | "<=" | "==":
-                return b.uitofp(b.fcmp_ordered(n.op, *args), double)
-            case "where":
-                return b.select(b.fcmp_unordered("!=", args[0], _all(_DOUBLE, 0.0)), *args[1:])
-            case "sqrt" | "abs":
-                name = f"llvm.{n.op.replace('abs', 'fabs')}.v{_LANES}f64"
-                return b.call(declare(b.module, ir.FunctionType(double, [double]), name), args)
-            case "power":
-                return b.bitcast(b.shl(b.bitcast(args[0], _all(_LONG)), _all(_LONG, 52)), double)
-            case "exponent":
-                bits = b.sub(b.bitcast(args[0], _all(_LONG)), _all(_LONG, ROOT_HALF_BITS))
-                return b.sitofp(b.trunc(b.ashr(bits, _all(_LONG, 52)), _all(_INT)), double)
-        return getattr(b, _ARITHMETIC[n.op])(*args, flags=["contract"])
-
 
 class Kernels(kernels.Kernels):
     def compile(self, program: Program, floats: int) -> Callable[..., None]:
-        def code(ctx: Any, b: Any, signature: Any, args: Any) -> None:
-            _Printer(b, program, *(unpack_tuple(b, t) for t in args)).print()
-
-        body = lanes.intrinsic(lambda _, integers, floats: (types.void(integers, floats), code))
-
-        def kernel(integers: tuple[int, ...], floats: tuple[float, ...]) -> None:
-            body(integers, floats)
-
-        return generated(kernel, program.name, program.listing)
+        return printed(program, _Printer)
 
     def launcher(self, kernel: Any, program: Program, layout: Layout) -> kernels.Launcher:
         rows, sums = layout.count * layout.groups, any(port.shared for port in program.outputs)

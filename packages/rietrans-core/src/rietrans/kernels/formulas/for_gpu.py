@@ -1,5 +1,6 @@
 """Prints a program for Triton. Each of a kernel's programs takes one part of one group's rows."""
 
+import hashlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -9,13 +10,14 @@ from triton.runtime.cache import get_cache_manager
 
 from rietrans.kernels.formulas import kernels
 from rietrans.kernels.formulas.definition import Layout
-from rietrans.kernels.formulas.elementary import ROOT_HALF_BITS
+from rietrans.kernels.formulas.elementary import FRACTION_BITS, ROOT_HALF_BITS
 from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
 _WAIT, _VECTORS_WAIT = 600, 20  # steps
-_ENTRIES = 10 << 10  # of all vectors of a row together; more would not fit the registers
+WIDEST = 2048
+_ENTRIES = 5 * WIDEST  # of all vectors of a row together; more would not fit the registers
 
 _HEAD = """import triton.language as tl
 
@@ -32,19 +34,38 @@ _LOOP = """while first < count:
         row, live = point * groups + group, point < count"""
 _STEPS = {
     **{op: f"{{0}} {op} {{1}}" for op in "+-*/"},
-    **{op: f"({{0}} {op} {{1}}).to(tl.float64)" for op in ("<", "<=", "==")},
+    **{op: f"({{0}} {op} {{1}}).to({{real}})" for op in ("<", "<=", "==")},
     "where": "tl.where({0} != 0, {1}, {2})",
     "sqrt": "tl.sqrt({0})",
     "abs": "tl.abs({0})",
-    "power": "({0}.to(tl.int64, bitcast=True) << 52).to(tl.float64, bitcast=True)",
-    "exponent": f"(({{0}}.to(tl.int64, bitcast=True) - {ROOT_HALF_BITS}) >> 52).to(tl.float64)",
+    "power": "({0}.to({whole}, bitcast=True) << {bits}).to({real}, bitcast=True)",
+    "exponent": "(({0}.to({whole}, bitcast=True) - {half}) >> {bits}).to({real})",
+    "mantissa": "((({0}.to({whole}, bitcast=True) - {half}) & (2**{bits} - 1)) + {half})"
+    ".to({real}, bitcast=True)",
     # The zero rounds each product first, so that all threads get the same sum.
     "dot": "tl.sum(tl.where(inside, {0} * {1} + 0.0, 0.0), 1, keep_dims=True)",
     "amax": "tl.max(tl.where(inside, {0}, float('-inf')), 1, keep_dims=True)",
-    "ones": "tl.full((1, COLUMNS), 1, tl.float64)",
-    "number": "tl.full((1, 1), float('{value}'), tl.float64)",
-    "parameter": "tl.full((1, 1), FLOAT{value}, tl.float64)",
+    "ones": "tl.full((1, COLUMNS), 1, {real})",
+    "number": "tl.full((1, 1), float('{value}'), {real})",
+    "parameter": "tl.full((1, 1), FLOAT{value}, {real})",
 }
+
+
+def statement(program: Program, n: Node) -> str:
+    """Of a step that reads no tensor."""
+    dtype, size = program.dtype, 8 * program.dtype.itemsize
+    kinds = {"real": f"tl.float{size}", "whole": f"tl.int{size}", "bits": FRACTION_BITS[dtype]}
+    args = map(program.names.get, n.args)
+    value = _STEPS[n.op].format(*args, value=n.value, half=ROOT_HALF_BITS[dtype], **kinds)
+    return f"{program.names[n]} = {value}"
+
+
+def compiled(program: Program, source: str) -> Any:
+    """The source's function. Triton reads its text from a file, so that is kept in its cache."""
+    cache = get_cache_manager(hashlib.sha256(source.encode()).hexdigest())
+    names: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, cache.put(source, f"{program.name}.py", binary=False), "exec"), names)
+    return names[program.name]
 
 
 def _place(pointer: str, port: Port, row: str, entry: int) -> str:
@@ -107,7 +128,7 @@ def _lines(program: Program) -> Iterator[str]:
                 load = f"tl.load({_place(f'in{k}', port, 'group', j)})[None, None]"
             yield f"    {names[n]} = {load}.to(tl.float64)"
         else:
-            yield f"    {names[n]} = " + _STEPS[n.op].format(*map(names.get, n.args), value=n.value)
+            yield f"    {statement(program, n)}"
         for out, port, j, _ in (output for output in outputs if output[3] is n and not again):
             if port.shared:
                 yield f"    {out}_{j} += tl.where(live, {names[n]}, 0.0)"
@@ -137,11 +158,7 @@ def _columns(n: int) -> int:
 
 class Kernels(kernels.Kernels):
     def compile(self, program: Program, floats: int) -> Any:
-        source, cache = text(program, floats), get_cache_manager(program.name[-16:])
-        path = cache.put(source, f"{program.name}.py", binary=False)  # Triton reads it there
-        names: dict[str, Any] = {"__name__": __name__}
-        exec(compile(source, path, "exec"), names)
-        return names[program.name]
+        return compiled(program, text(program, floats))
 
     def launcher(self, kernel: Any, program: Program, layout: Layout) -> kernels.Launcher:
         count, groups, n = layout[:3]

@@ -5,16 +5,14 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rietrans._torch.internals import exporting_onnx, traced
 from rietrans.kernels.formulas.definition import Definition
 from rietrans.kernels.formulas.tracing import Length, Row
-from rietrans.kernels.numerics import to_widest, widest_dtype
+from rietrans.kernels.numerics import widest_dtype
 from rietrans.kernels.operator import Operator
 
 
@@ -77,14 +75,7 @@ class Formula(Operator[Tensor]):
 
         @functools.wraps(self.function)
         def reference(*args: Any) -> Tensor:
-            batch = torch.broadcast_shapes(*(x.shape[:-1] for x in args[:tensors]))
-            rows = [to_widest(x).expand(*batch, -1) for x in args[:tensors]]
-            floats = [
-                f if isinstance(f, Tensor) else rows[0].new_full((), f) for f in args[tensors:-1]
-            ]
-            with _AnglesInFloat32() if traced() and exporting_onnx() else nullcontext():
-                out = definition.function(*rows, *floats)
-            return (out.sum(0) if definition.summed else out).to(args[-1])
+            return definition.evaluate(*args)
 
         def fake(*args: Any) -> Any:
             layout = definition.layout([x.shape for x in args[:tensors]], torch.broadcast_shapes)
@@ -116,12 +107,3 @@ class Formula(Operator[Tensor]):
         plain = any(isinstance(number, Tensor) for number in args[self._tensors :])
         result: Tensor = (self._run_reference if plain else self._dispatch)(*args, dtype)
         return result
-
-
-class _AnglesInFloat32(torch.overrides.TorchFunctionMode):
-    """ONNX Runtime has no `atan2` in float64."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (torch.atan2, Tensor.atan2):
-            return func(*(x.float() for x in args)).double()
-        return func(*args, **kwargs or {})

@@ -27,26 +27,31 @@ class Port(NamedTuple):
 
 @functools.cache
 def _own_sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 
 
 class Program:
     """It computes, for each output, its entries and then its vector, if it has one.
 
-    Its `name` ends in a hash of all that decides its kernels.
+    Its `name` ends in a hash of all that decides its kernels. It computes in `dtype`.
     """
 
     def __init__(
-        self, name: str, inputs: Sequence[Port], outputs: Sequence[Port], steps: list[list[Node]]
+        self,
+        name: str,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        steps: list[list[Node]],
+        dtype: torch.dtype,
     ) -> None:
-        self.inputs, self.outputs, self._steps = inputs, outputs, steps
+        self.inputs, self.outputs, self._steps, self.dtype = inputs, outputs, steps, dtype
         keys = b"".join(n.key for output in steps for n in output)
-        digest = hashlib.sha256(_own_sources() + keys + repr((inputs, outputs)).encode())
+        digest = hashlib.sha256(_own_sources() + keys + repr((inputs, outputs, dtype)).encode())
         self.name = f"{name}_{digest.hexdigest()[:16]}"
 
     @staticmethod
     def of_value(name: str, trace: Trace, inputs: Sequence[Port], result: Port) -> "Program":
-        return Program(name, inputs, [result], [trace.result.steps()])
+        return Program(name, inputs, [result], [trace.result.steps()], trace.dtype)
 
     @staticmethod
     def of_gradient(
@@ -62,11 +67,11 @@ class Program:
         except TypeError as error:
             raise TypeError(f"the formula {name}: {error}") from error
         steps = [[written(next(found)) for _ in row] for row in leaves]
-        return Program(f"{name}_gradient", inputs, [inputs[k] for k in wanted], steps)
+        return Program(f"{name}_gradient", inputs, [inputs[k] for k in wanted], steps, trace.dtype)
 
     @functools.cached_property
     def results(self) -> list[list[Node]]:
-        new = in_basic_steps([n for output in self._steps for n in output])
+        new = in_basic_steps([n for output in self._steps for n in output], self.dtype)
         return [[new[n] for n in output] for output in self._steps]
 
     @functools.cached_property

@@ -4,6 +4,7 @@ import functools
 import numbers
 import operator
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, cast
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from rietrans.kernels.formulas.graph import ONE, ONES, ZERO, Node, Sum, inner, node, where, written
 
 _MOST_APART = 16
+_DTYPE = ContextVar("dtype", default=torch.float64)
 
 
 class Length(NamedTuple):
@@ -31,8 +33,6 @@ class _NotApartError(TypeError):
 class Row:
     """The last axis of a tensor: its first entries, and its other n as one vector."""
 
-    dtype = torch.float64
-
     def __init__(self, entries: Sequence[Node], rest: Any = None) -> None:
         self.entries, self.rest = list(entries), rest if rest is None else Sum.of(rest)
         self.length = Length(len(entries), rest is not None)
@@ -42,6 +42,10 @@ class Row:
         """The input at this place."""
         entries = [node("entry", value=(index, k)) for k in range(length.entries)]
         return Row(entries, node("vector", value=index) if length.long else None)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPE.get()
 
     def steps(self) -> list[Node]:
         return self.entries if self.rest is None else [*self.entries, written(self.rest)]
@@ -260,17 +264,22 @@ class Trace(NamedTuple):
     inputs: list[Row]
     result: Row
     apart: int
+    dtype: torch.dtype
 
 
-def trace(function: Callable[..., Any], lengths: Sequence[Length], floats: int) -> Trace:
+def trace(
+    function: Callable[..., Any], lengths: Sequence[Length], floats: int, dtype: torch.dtype
+) -> Trace:
     """The function takes tensors of these lengths, and then so many floats."""
     parameters = [Row([node("parameter", value=k)]) for k in range(floats)]
     apart = 0
     while True:
         more = [Length(entries + apart * long, long) for entries, long in lengths]
-        inputs = [Row.given(*pair) for pair in enumerate(more)]
+        inputs, before = [Row.given(*pair) for pair in enumerate(more)], _DTYPE.set(dtype)
         try:
-            return Trace(inputs, _as_row(function(*inputs, *parameters)), apart)
+            return Trace(inputs, _as_row(function(*inputs, *parameters)), apart, dtype)
         except _NotApartError:
             if (apart := apart + 1) > _MOST_APART:
                 raise
+        finally:
+            _DTYPE.reset(before)

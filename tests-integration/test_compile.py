@@ -225,7 +225,9 @@ def test_every_operator_passes_opcheck(traced, networks):
     defined = {f"rietrans::{name}{end}" for name in ours for end in ("", "_backward")}
     defined &= set(torch._C._dispatch_get_all_op_names())
     # Formulas are all registered by the same code, so those that networks call stand for the rest.
-    for name in defined - {operator.name() for operator in calls.first}:
+    # A mean's own operators only run inside it.
+    inner = {name for name in defined if name.endswith(("::solve", "_search"))}
+    for name in defined - inner - {operator.name() for operator in calls.first}:
         forward = getattr(torch.ops.rietrans, name.split("::")[1].removesuffix("_backward"))
         assert "(Tensor a0" in str(forward.default._schema)
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]

@@ -28,6 +28,7 @@ def test_a_search_that_fails_says_so(fault, monkeypatch):
     m = rietrans.manifold("poincare", 3)
     if fault == "too few steps":
         monkeypatch.setattr("rietrans._geometry.solvers._STEPS", 2)
+        monkeypatch.setattr("rietrans.kernels.newton.search.SURVEYS", 0)
     else:
         monkeypatch.setattr(m.arithmetic, "shift", lambda self, p, c: p)
     with pytest.warns(UserWarning, match=r"did not converge.*1 of 1"):

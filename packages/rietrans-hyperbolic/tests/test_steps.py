@@ -8,15 +8,16 @@ from torch.nn.functional import normalize
 import rietrans
 from rietrans import nn
 from rietrans_hyperbolic import Hyperboloid, PoincareBall
-from rietrans_hyperbolic.kernels.rows import add, rescale, sum_lifts, sum_steps
+from rietrans_hyperbolic.kernels.rows import MOVES
 
 ROOT = 1.3
+add, rescale = MOVES.shift, MOVES.norms[False, False]
 PASSES = {
-    "add": lambda x, weights, p, q: add(x, x.flip(0).roll(1, -1) + p, ROOT),
-    "add to one": lambda x, weights, p, q: add(x, p, ROOT),
+    "add": lambda x, weights, p, q: add(x.flip(0).roll(1, -1) + p, x, ROOT),
+    "add to one": lambda x, weights, p, q: add(p, x, ROOT),
     "rescale": lambda x, weights, p, q: rescale(x, p, weights[0], q, ROOT),
-    "sum of lifts": lambda x, weights, p, q: sum_lifts(x, weights, ROOT),
-    "sum of steps": lambda x, weights, p, q: sum_steps(x, weights, p, ROOT),
+    "sum of lifts": lambda x, weights, p, q: MOVES.sum_embedded(x, weights, ROOT),
+    "sum of steps": lambda x, weights, p, q: MOVES.sum_offsets(x, weights, p, ROOT),
 }
 
 
@@ -36,7 +37,8 @@ def test_kernels_match_the_reference(name, r, rows, groups, n, dtype, with_gradi
         close(got.to(dtype), expected)
 
 
-def test_a_wide_norm_takes_its_two_steps_apart(with_gradients, close):
+def test_a_norm_may_take_its_two_steps_apart(with_gradients, close, monkeypatch):
+    monkeypatch.setattr(PoincareBall.arithmetic, "_fuses", lambda *_: False)
     m = PoincareBall(300, -(ROOT**2))
     a, (x, p, q) = m.arithmetic(m, torch.float32), torch.randn(3, 4, 300) / 10
     given = x, p[:1], torch.tensor([0.7]), q[:1]
@@ -61,7 +63,7 @@ def test_a_long_step_back_does_not_cancel(r, turn, path, close):
     p = r * normalize(torch.randn(5), dim=0)
     c = (r + 0.3) * normalize(turn * torch.randn(5) - p / r, dim=0)
     with mpmath.workdps(200):
-        close(add(c, p, 1.0), exact_sum(p, c), 1e-6)
+        close(add(p, c, 1.0), exact_sum(p, c), 1e-6)
 
 
 @pytest.mark.parametrize("r", [14, 40, 150])

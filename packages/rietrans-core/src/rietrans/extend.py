@@ -8,10 +8,12 @@
 
 from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.average import Average
+from rietrans._geometry.rows import RowArithmetic
 from rietrans._geometry.staged import StagedManifold
 from rietrans.kernels.checks import raise_where
 from rietrans.kernels.fields import gather_fields
 from rietrans.kernels.formulas.formula import formula
+from rietrans.kernels.formulas.moves import Moves
 from rietrans.kernels.formulas.responses.response import response
 from rietrans.kernels.formulas.tracing import dot, keep, smooth
 from rietrans.kernels.numerics import arc_ratio, fading
@@ -20,7 +22,9 @@ from rietrans.kernels.operator import Operator
 __all__ = [
     "Arithmetic",
     "Average",
+    "Moves",
     "Operator",
+    "RowArithmetic",
     "StagedManifold",
     "arc_ratio",
     "dot",

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from rietrans.extend import dot, fading, formula
+from rietrans.extend import Moves, dot, fading, formula
 from rietrans_rotation._matrices import FAR
 from rietrans_rotation._skew import LONGEST
 
@@ -99,26 +99,17 @@ def log(g: Tensor) -> Tensor:
     return 2 * v * torch.where(square < 1e-8, 1 + square / 6, sin.atan2(real) / sin)
 
 
-@formula("rotation_shift", "4, 3")
-def shift(p: Tensor, c: Tensor) -> Tensor:
+def _shift(p: Tensor, c: Tensor) -> Tensor:
     return times(times(root(p), exp(c)), root(p))
 
 
-@formula("rotation_offset", "4, 4")
-def offset(p: Tensor, x: Tensor) -> Tensor:
+def _offset(p: Tensor, x: Tensor) -> Tensor:
     back = inverse(root(p))
     return log(times(times(back, x), back))
 
 
-@formula("rotation_sum_offsets", "4, 4, 1", summed=True)
-def sum_offsets(p: Tensor, x: Tensor, weights: Tensor) -> Tensor:
-    steps = offset(p, x)
-    return weights * torch.cat([dot(steps, steps), steps], -1)
-
-
-@formula("rotation_sum_matrices", "4, 1", summed=True)
-def sum_matrices(x: Tensor, weights: Tensor) -> Tensor:
-    return weights * math.sqrt(0.5) * matrix(x)
+def _embed(g: Tensor) -> Tensor:
+    return math.sqrt(0.5) * matrix(g)
 
 
 @formula("rotation_fade", "3")
@@ -126,4 +117,5 @@ def fade(c: Tensor) -> Tensor:
     return c * fading(exp(c)[..., :1].square())
 
 
-FORMULAS = matrix, element, exp, log, shift, offset, sum_offsets, sum_matrices, fade
+MOVES = Moves("rotation", "4, 3", shift=_shift, offset=_offset, embed=_embed, log0=log, fade=fade)
+FORMULAS = matrix, element, exp, log, fade, *MOVES.formulas

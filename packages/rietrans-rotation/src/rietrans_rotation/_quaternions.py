@@ -33,12 +33,6 @@ class Quaternions(Matrices):
     def root(self, g: Tensor) -> Tensor:
         return formulas.root(g)
 
-    def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        return formulas.shift(p, c)
-
-    def offset(self, p: Tensor, x: Tensor) -> Tensor:
-        return formulas.offset(p, x)
-
     def fade_step(self, c: Tensor) -> Tensor:
         return formulas.fade(c)
 

@@ -31,6 +31,5 @@ def respond(product: Tensor, t: Tensor, weight: Tensor, faded: float) -> Tensor:
     cos, sin_z, sin_u = weight.split(1, -1)
     w = t * cos + product * sin_u
     sign = torch.where(w < -PAST, -1, torch.ones_like(w))
-    return (
-        (product * cos - t * sin_z) * (2 * sign) * fading(w * w + (1 - faded)) * arc_ratio(sign * w)
-    )
+    lever: Tensor = 2 * sign * (product * cos - t * sin_z)
+    return lever * fading(w * w + (1 - faded)) * arc_ratio(sign * w)

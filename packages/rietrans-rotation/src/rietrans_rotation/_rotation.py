@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from rietrans.extend import Arithmetic, StagedManifold, raise_where
+from rietrans.extend import Arithmetic, RowArithmetic, StagedManifold, raise_where
 from rietrans_rotation import _formulas as formulas
 from rietrans_rotation._matrices import Matrices
 from rietrans_rotation._nearest import nearest
@@ -43,17 +43,6 @@ class _Turns(Arithmetic):
     def offset(self, p: Tensor, x: Tensor) -> Tensor:
         return self.manifold._group.offset(p, x)
 
-    def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        if self.manifold.n != 3:
-            return super().sum_offsets(p, x, weights)
-        sums = formulas.sum_offsets(p, x, weights.unsqueeze(-1))
-        return sums[..., 1:], sums[..., 0]
-
-    def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
-        if self.manifold.n != 3:
-            return super().sum_embedded(x, weights)
-        return formulas.sum_matrices(x, weights.unsqueeze(-1))
-
     def embed(self, x: Tensor) -> Tensor:
         return self.manifold._group.matrix(x).flatten(-2) / math.sqrt(2)
 
@@ -61,18 +50,20 @@ class _Turns(Arithmetic):
         some = a.detach().abs().amax(-1, keepdim=True) > 1e-15  # or the gradient might overflow
         return self.hold(nearest((a * some).unflatten(-1, self.manifold.point_shape)))
 
+    @property
+    def signs(self) -> tuple[int, ...]:
+        return (1,) * self.manifold.n**2
+
+
+class _QuaternionTurns(RowArithmetic, _Turns):
+    moves, curvature = formulas.MOVES, 0.25
+
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
-        """Between quaternions, from the chords to q and to −q."""
-        if self.manifold.n != 3:
-            return super().all_distances(x, y)
+        """From the chords to q and to −q."""
         p, q = self.hold(x), self.hold(y)
         first, second = self.euclidean_distances(p, torch.cat([q, -q], 1)).tensor_split(2, -1)
         nearer = first <= second
         return 4 * torch.atan2(first.where(nearer, second), second.where(nearer, first))
-
-    @property
-    def signs(self) -> tuple[int, ...]:
-        return (1,) * self.manifold.n**2
 
 
 class Rotation(StagedManifold):
@@ -106,6 +97,8 @@ class Rotation(StagedManifold):
         self.dim, self.point_shape = self.n * (self.n - 1) // 2, (self.n, self.n)
         self._group: Matrices = Quaternions() if self.n == 3 else Matrices(self.n)
         self.pair_size = self._group.pair_size
+        if self.n == 3 and self.arithmetic is _Turns:
+            self.arithmetic = _QuaternionTurns
 
     def origin(
         self, *, dtype: torch.dtype | None = None, device: torch.device | str | None = None

@@ -5,30 +5,19 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from rietrans.extend import Arithmetic, StagedManifold
+from rietrans.extend import Arithmetic, RowArithmetic, StagedManifold
 from rietrans_sphere import _formulas as formulas
 from rietrans_sphere._plain import PlainSphere
 from rietrans_sphere._response import TO_COORDS, TO_POINTS
 
 
-class Reflections(Arithmetic):
+class Reflections(RowArithmetic):
     """Its steps are reflections, and its centroid is the direction of the points' sum."""
+
+    moves, curvature = formulas.MOVES, 1.0
 
     def hold(self, x: Tensor) -> Tensor:
         return formulas.screen(x)
-
-    def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        return formulas.shift(c, p, dtype=p.dtype)
-
-    def offset(self, p: Tensor, x: Tensor) -> Tensor:
-        return formulas.offset(x, p)
-
-    def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        sums = formulas.sum_offsets(x, p, weights.unsqueeze(-1), dtype=x.dtype)
-        return sums[..., 1:], sums[..., 0]
-
-    def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
-        return formulas.weighted_sum(x, weights.unsqueeze(-1))
 
     def embed(self, x: Tensor) -> Tensor:
         return x

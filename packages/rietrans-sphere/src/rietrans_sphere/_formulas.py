@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from rietrans.extend import dot, fading, formula, keep
+from rietrans.extend import Moves, dot, fading, formula, keep
 from rietrans_sphere._plain import valid
 
 
@@ -56,25 +56,12 @@ def _reflect(x: Tensor, p: Tensor) -> Tensor:
     return x - 2 * dot(middle, x) / dot(middle, middle) * middle
 
 
-@formula("sphere_shift", "n, n+1")
-def shift(c: Tensor, p: Tensor) -> Tensor:
+def _shift(p: Tensor, c: Tensor) -> Tensor:
     return _reflect(_flip(exp0(c)), p)
 
 
-@formula("sphere_offset", "n+1, n+1")
-def offset(x: Tensor, p: Tensor) -> Tensor:
+def _offset(p: Tensor, x: Tensor) -> Tensor:
     return _log0(_flip(keep(_reflect(x, p))))  # near p the terms cancel
-
-
-@formula("sphere_sum_offsets", "n+1, n+1, 1", summed=True)
-def sum_offsets(x: Tensor, p: Tensor, weights: Tensor) -> Tensor:
-    steps = offset(x, p)
-    return weights * torch.cat([dot(steps, steps), steps], -1)
-
-
-@formula("sphere_sum", "n+1, 1", summed=True)
-def weighted_sum(x: Tensor, weights: Tensor) -> Tensor:
-    return weights * x
 
 
 @formula("sphere_screen", "n+1")
@@ -88,4 +75,7 @@ def fade(c: Tensor) -> Tensor:
     return c * fading((dot(c, c).clamp_min(math.pi**2 / 4).sqrt() / 2).cos().square())
 
 
-FORMULAS = exp0, log0, shift, offset, sum_offsets, weighted_sum, screen, fade
+MOVES = Moves(
+    "sphere", "n+1, n", shift=_shift, offset=_offset, embed=lambda x: x, log0=_log0, fade=fade
+)
+FORMULAS = exp0, log0, screen, fade, *MOVES.formulas

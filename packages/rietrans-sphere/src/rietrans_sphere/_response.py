@@ -22,7 +22,8 @@ def _pair(product: Tensor, point: Tensor, weight: Tensor, faded: float, least: f
     along = factor * product
     square = (0.5 + 0.5 * (t * cos + along * sin_u)).clamp_min(least)  # cos²(d/2)
     half = square.sqrt()
-    return (along * cos - t * sin_z) * fading(square + (1 - faded)) * arc_ratio(half) / half
+    lever: Tensor = along * cos - t * sin_z
+    return lever * fading(square + (1 - faded)) * arc_ratio(half) / half
 
 
 def _of_point(x: Tensor, faded: float, least: float) -> Tensor:

@@ -1,6 +1,6 @@
 """The steps that normalisation, pooling and residuals are made of."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,14 @@ if TYPE_CHECKING:
     from rietrans._geometry.manifold import Manifold
 
 Mean = Literal["frechet", "centroid"]
+
+
+class Limits(NamedTuple):
+    """Those of a norm or a residual sum: whether steps fade, how long one may be, and their sum."""
+
+    fade: bool = False
+    step: Any = None
+    total: Any = None
 
 
 class Arithmetic:
@@ -41,7 +49,7 @@ class Arithmetic:
     """
 
     # What a subclass does in a way of its own.
-    _embeds = _unembeds = _renormalises = _rescales = _averages = False
+    _embeds = _unembeds = _renormalises = _rescales = _averages = _has_mean = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -51,7 +59,7 @@ class Arithmetic:
 
         cls._embeds, cls._unembeds = own("embed"), own("unembed")
         cls._renormalises, cls._rescales = own("renormalise"), own("rescale")
-        cls._averages = own("mean", "hold")
+        cls._averages, cls._has_mean = own("mean", "hold"), own("mean")
 
     def __init__(self, manifold: "Manifold", dtype: torch.dtype) -> None:
         self.manifold, self.dtype = manifold, dtype
@@ -124,7 +132,7 @@ class Arithmetic:
 
     def mean(self, x: Tensor, average: Average) -> Tensor:
         """The Fréchet means of held points, by a search. That of an empty segment is the origin."""
-        return frechet_mean(self, x, average)
+        return frechet_mean(self, x, average)[0]
 
     # These three are made of the others. They pass over all points, so they are worth a kernel.
 
@@ -141,6 +149,14 @@ class Arithmetic:
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
         """Batch norm's shift(q, scale · offset(p, x)), for x [N, C] and the others [C]."""
         return self.shift(q, scale.unsqueeze(-1) * self.offset(p, x))
+
+    def _fuses(self, x: Tensor, limits: Limits) -> bool:
+        """Whether it has `_norm` and `_sum`, which a `RowArithmetic` makes, for these points."""
+        return False
+
+    def _has_hessian(self, points: int, average: Average) -> bool:
+        """Whether it has Newton's `_search` for this mean, as a `RowArithmetic` may."""
+        return False
 
     def _centroid(self, x: Tensor, average: Average) -> Tensor:
         if average._segments is not None:
@@ -162,3 +178,13 @@ def mean_for_layers(a: Arithmetic, x: Tensor, average: Average, kind: Mean = "fr
     if a._averages or average._segments is not None or average._processes is not None:
         return a.mean(x, average)
     return a.manifold.mean(x, 0, average._weights.expand(x.shape[: x.ndim - len(a.shape)]))
+
+
+def mean_and_variance(
+    a: Arithmetic, x: Tensor, average: Average, kind: Mean, near: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """`mean_for_layers`, and the average squared distance from it, which a search finds anyway."""
+    if kind == "frechet" and a._averages and not a._has_mean:
+        return frechet_mean(a, x, average, near)
+    mean = mean_for_layers(a, x, average, kind)
+    return mean, sum_over_processes(a.sum_offsets(mean, x, average._weights)[1], average._processes)

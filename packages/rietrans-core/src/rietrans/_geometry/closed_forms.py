@@ -34,6 +34,8 @@ def settle(cls: Any) -> None:
     kinds = (kind for kind, base in bases.items() if cls.response is base.response)
     cls._route = next(kinds, "generic")
     cls._has_fade = cls.fade_step is not generic.fade_step
+    owner = next(k for k in cls.__mro__ if "arithmetic" in vars(k))
+    cls._fades_as_moves = cls.fade_step is getattr(owner, "fade_step", None)
     cls._checks_first_batch = cls.check_for_training is not generic.check_for_training
     cls._has_pair_kernels = not all(isinstance(operator, Formula) for operator in cls.operators)
 

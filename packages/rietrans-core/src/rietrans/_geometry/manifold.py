@@ -70,6 +70,7 @@ class Manifold(torch.nn.Module, abc.ABC):
     _route: ClassVar[str]  # the `_kind` of its response
     _has_fade: ClassVar[bool]
     _has_pair_kernels: ClassVar[bool]
+    _fades_as_moves: ClassVar[bool]
     _checks_first_batch: ClassVar[bool]
     _sizes: tuple[Any, ...]
     _options: dict[str, Any]

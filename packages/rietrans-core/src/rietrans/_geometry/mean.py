@@ -22,12 +22,13 @@ from rietrans._torch.transforms import (
     fill_marked,
     pull_back,
 )
+from rietrans.kernels.newton.solving import SOLVE
 from rietrans.kernels.operator import Operator, last_derivative
 from rietrans.kernels.processes import sum_over_processes
 
 _PROBLEM = (
     "Tensor x, Tensor weights, Tensor? state, Tensor? segments, SymInt groups, str? processes, "
-    "ScalarType dtype, str manifold"
+    "Tensor? near, bool keeps, ScalarType dtype, str manifold"
 )
 
 
@@ -40,6 +41,8 @@ class _Problem(NamedTuple):
     segments: Tensor | None
     groups: int
     processes: str | None
+    near: Tensor | None  # coordinates from which a search may start
+    keeps: bool  # whether the search gives its Hessian
     dtype: torch.dtype
     manifold: Any  # itself, or its handle in a recorded graph
 
@@ -51,12 +54,20 @@ class _Problem(NamedTuple):
         return Average(self.weights, self.segments, self.groups, processes=self.processes)
 
 
-def frechet_mean(a: Any, x: Tensor, average: Average) -> Tensor:
-    """The points m, held by the `Arithmetic` a, at which offset(m, x) averages to zero."""
+def frechet_mean(
+    a: Any, x: Tensor, average: Average, near: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The points m, held by the `Arithmetic` a, at which offset(m, x) averages to zero.
+
+    And the average squared distances from them.
+    """
     groups = average._segments, average._count, average._processes
     weights, m = average._weights.to(x.dtype), a.manifold
-    shift, anchor = _ROOT(x.contiguous(), weights, state_of(m), *groups, a.dtype, m)
-    return cast(Tensor, a.shift(anchor, shift))
+    # A graph's sizes may vary. Near a cut locus, even the last step may turn the Hessian's basis.
+    keeps = not traced() and a._has_hessian(len(x), average) and a.curvature < 0
+    given = x.contiguous(), weights, state_of(m), *groups, near, keeps, a.dtype, m
+    shift, cost, anchor, _ = _ROOT(*given)
+    return a.shift(anchor, shift), cost
 
 
 class _OnProblem(Operator[Any]):
@@ -83,7 +94,9 @@ class _OnProblem(Operator[Any]):
         if _Problem(*cast(Any, axes[first:])).state is None and problem.segments is None:
             moved = batch_first(args[: first + 2], axes[: first + 2], info.batch_size)
             x, weights = (t.transpose(0, 1) for t in moved[first:])  # the averaged axis stays first
-            return batched_first(self(*moved[:first], *problem._replace(x=x, weights=weights)))
+            return batched_first(
+                self(*moved[:first], *problem._replace(x=x, weights=weights, near=None))
+            )
         pairs = list(zip(args, axes, strict=True))
         parts = [
             self(*(x.select(axis, i) if isinstance(axis, int) else x for x, axis in pairs))
@@ -94,69 +107,116 @@ class _OnProblem(Operator[Any]):
         return batched_first(tuple(map(torch.stack, zip(*parts, strict=True))))
 
 
-def _pull(shift: Tensor, anchor: Tensor, *args: Any) -> Tensor:
-    """This process's part of the pull. Its derivative in `shift` is minus the cost's Hessian."""
+def _sums(shift: Tensor | None, anchor: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
+    """This process's parts of the pull and the cost."""
     problem = _Problem(*args)
     a, average = problem.arithmetic(), problem.average()
-    pull = local_pull(a, a.shift(anchor, shift), problem.x, average)[0]
-    if problem.segments is None:
-        return pull
+    pull, cost = local_pull(
+        a, anchor if shift is None else a.shift(anchor, shift), problem.x, average
+    )
+    if problem.segments is None or shift is None:
+        return pull, cost
     empty = average._local(torch.ones_like(average.spread(shift))) == 0
-    return pull - empty * shift  # which ties such a mean to the origin
+    return pull - empty * shift, cost  # which ties such a mean to the origin
 
 
-def _solve(target: Tensor, needs: Sequence[bool], anchor: Tensor, *args: Any) -> list[Tensor]:
-    """Hessian⁻¹ · target, and then the gradients through it of the problem's marked tensors."""
+def _pull(*args: Any) -> Tensor:
+    """Its derivative in the shift is minus the Hessian of half the cost."""
+    return _sums(*args)[0]
+
+
+def _both(*args: Any) -> Tensor:
+    pull, cost = _sums(*args)
+    return torch.cat([pull, cost.unsqueeze(-1)], -1)
+
+
+def _solve(
+    target: Tensor,
+    d_cost: Tensor,
+    hessian: Tensor,
+    needs: Sequence[bool],
+    anchor: Tensor,
+    *args: Any,
+) -> list[Tensor]:
+    """Hessian⁻¹ · target, and then the gradients of the problem's marked tensors.
+
+    The cost is least at the mean, so no part of its gradient goes through that.
+    """
     problem = _Problem(*args)
+    a, average, x = problem.arithmetic(), problem.average(), problem.x.detach()
+
+    def summed(x: Tensor) -> Tensor:
+        return sum_over_processes(x, problem.processes)
+
+    with torch.no_grad():
+        target, d_cost, solution = summed(target), summed(d_cost), None
+        if a._has_hessian(len(x), average):
+            hessian = hessian if hessian.shape[-1] else a._hessian(anchor, x, average)
+            solution = SOLVE(hessian, target)[0]
+            if not any(needs):
+                return [solution]
+            if grads := a._sums_gradient(anchor, x, problem.weights, needs, solution, d_cost):
+                return [solution, *grads]
     with recording():
-        shift = torch.zeros_like(target, requires_grad=True)
+        shift = torch.zeros_like(target, requires_grad=True) if solution is None else None
         inputs: list[Any] = [t if t is None else t.detach() for t in args[:3]]
         varied = [t.requires_grad_() for t in compress(inputs, needs)]
-        pull = _pull(shift, anchor.detach(), *inputs, *args[3:])
+        sums = _sums(shift, anchor.detach(), *inputs, *args[3:])
 
-        def summed(x: Tensor) -> Tensor:
-            return sum_over_processes(x, problem.processes)
-
-        def hessian(c: Tensor) -> Tensor:
-            return -summed(torch.autograd.grad(pull, shift, c, retain_graph=True)[0])
-
-        with torch.no_grad():
-            solution = conjugate_gradients(
-                hessian, summed(target), problem.dtype, problem.processes
+        def times(c: Tensor) -> Tensor:
+            return -summed(
+                torch.autograd.grad(sums[0], cast(Tensor, shift), c, retain_graph=True)[0]
             )
+
+        if solution is None:
+            with torch.no_grad():
+                solution = conjugate_gradients(times, target, problem.dtype, problem.processes)
         if not varied:
             return [solution]
-        return [solution, *torch.autograd.grad(pull, varied, solution, materialize_grads=True)]
+        above = solution, d_cost
+        return [solution, *torch.autograd.grad(sums, varied, above, materialize_grads=True)]
 
 
-def _fake_solve(target: Tensor, needs: Sequence[bool], anchor: Tensor, *args: Any) -> list[Tensor]:
+def _fake_solve(target: Tensor, *given: Any) -> list[Tensor]:
+    needs, args = given[2], given[4:]
     return [t.new_empty(t.shape) for t in (target, *compress(args, needs))]
 
 
-def _root(*args: Any) -> tuple[Tensor, Tensor]:
+def _root(*args: Any) -> tuple[Tensor, ...]:
     problem = _Problem(*args)
-    shift, like = _fake_root(*args)
-    return shift.zero_(), descend(problem.arithmetic(), problem.x, problem.average()).to(like.dtype)
+    a, average = problem.arithmetic(), problem.average()
+    shift, like, _, hessian = _fake_root(*args)
+    if a._has_hessian(len(problem.x), average):
+        anchor, cost, found = a._search(problem.x, average, problem.near)
+        hessian = found if problem.keeps else hessian
+    else:
+        anchor, cost = descend(a, problem.x, average)
+    return shift.zero_(), cost.to(like.dtype), anchor.to(like.dtype), hessian
 
 
-def _fake_root(*args: Any) -> tuple[Tensor, Tensor]:
-    x, weights, _, segments, groups, *_ = args
+def _fake_root(*args: Any) -> tuple[Tensor, ...]:
+    x, weights, _, segments, groups, *_ = problem = _Problem(*args)
     front = () if segments is None else (groups,)
     anchor = x.new_empty((*front, *x.shape[1:]))
-    if (a := _Problem(*args).arithmetic())._renormalises:  # which may widen
+    if (a := problem.arithmetic())._renormalises:  # which may widen
         anchor = a.renormalise(anchor)
-    return anchor.new_empty(*front, *x.shape[1 : weights.ndim], a.manifold.dim), anchor
+    batch, dim = (*front, *x.shape[1 : weights.ndim]), a.manifold.dim
+    hessian = x.new_empty(*batch, dim, dim * problem.keeps, dtype=problem.dtype)
+    return anchor.new_empty(*batch, dim), anchor.new_empty(batch), anchor, hessian
 
 
-def _root_gradient(needs: Sequence[bool], grad: Tensor, *kept: Any) -> list[Tensor | None]:
-    *args, shift, anchor = kept
-    if differentiated_again(grad) and _Problem(*args).processes is None:
-        solution = _INVERSE(grad, True, shift, anchor, *args)
+def _root_gradient(
+    needs: Sequence[bool], grad: Tensor, d_cost: Tensor, *kept: Any
+) -> list[Tensor | None]:
+    *args, shift, _, anchor, hessian = kept
+    again = differentiated_again(grad) or differentiated_again(d_cost)
+    if again and _Problem(*args).processes is None:
+        above = torch.cat([_INVERSE(grad, True, shift, anchor, *args), d_cost.unsqueeze(-1)], -1)
         marks = [False, False, *needs]
-        return fill_marked(pull_back(_pull, [shift, anchor, *args], marks, solution), needs)
+        return fill_marked(pull_back(_both, [shift, anchor, *args], marks, above), needs)
     what = "second derivatives of a mean across processes"
-    grads = _SOLVE(grad.detach(), list(needs[:3]), anchor, *args)[1:]
-    return fill_marked([last_derivative(t, what, shift, grad) for t in grads], needs)
+    grads = _BACKWARD(grad.detach(), d_cost.detach(), hessian, list(needs[:3]), anchor, *args)[1:]
+    return fill_marked([last_derivative(t, what, shift, grad, d_cost) for t in grads], needs)
 
 
 def _inverse(target: Tensor, transposed: bool, shift: Tensor, *rest: Any) -> Tensor:
@@ -164,7 +224,7 @@ def _inverse(target: Tensor, transposed: bool, shift: Tensor, *rest: Any) -> Ten
 
     J is symmetric in value, but its derivatives are not.
     """
-    return _solve(target, [], *rest)[0]
+    return _solve(target, target[..., 0], target[..., :0], [], *rest)[0]
 
 
 def _inverse_gradient(needs: Sequence[bool], grad: Tensor, *kept: Any) -> list[Tensor | None]:
@@ -182,16 +242,17 @@ def _inverse_gradient(needs: Sequence[bool], grad: Tensor, *kept: Any) -> list[T
 
 _ROOT = _OnProblem(
     "mean",
-    f"({_PROBLEM}) -> (Tensor, Tensor)",
+    f"({_PROBLEM}) -> (Tensor, Tensor, Tensor, Tensor)",
     _root,
     fake=_fake_root,
     gradient=_root_gradient,
-    differentiable=1,
+    differentiable=2,
     saves_results=True,
 )
-_SOLVE = _OnProblem(
+_BACKWARD = _OnProblem(
     "mean_backward",
-    f"(Tensor target, bool[] needs, Tensor anchor, {_PROBLEM}) -> Tensor[]",
+    f"(Tensor target, Tensor d_cost, Tensor hessian, bool[] needs, Tensor anchor, {_PROBLEM}) "
+    "-> Tensor[]",
     _solve,
     fake=_fake_solve,
     differentiable=0,

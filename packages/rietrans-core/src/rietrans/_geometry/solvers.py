@@ -8,14 +8,9 @@ import torch
 from torch import Tensor
 
 from rietrans._geometry.average import Average
-from rietrans.kernels.processes import sum_over_processes
+from rietrans.kernels.processes import any_of, sum_over_processes
 
 _STEPS = 200
-
-
-def _any(moving: Tensor, group: str | None) -> bool:
-    # Processes on different hardware may round differently, yet must take the same steps.
-    return bool(moving.any() if group is None else sum_over_processes(moving.any().float(), group))
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -30,13 +25,13 @@ def local_pull(a: Any, p: Tensor, x: Tensor, average: Average) -> tuple[Tensor, 
     return average._local(offsets), average._local((offsets * offsets).sum(-1))
 
 
-def descend(a: Any, x: Tensor, average: Average) -> Tensor:
-    """The point that minimises the average of dist², by gradient descent in the `Arithmetic` a."""
+def descend(a: Any, x: Tensor, average: Average) -> tuple[Tensor, Tensor]:
+    """The point that minimises the average of dist², and that, by descent in the `Arithmetic` a."""
 
     def origin() -> Any:
         return a.exp0(x.new_zeros(a.manifold.dim, dtype=a.dtype))
 
-    def from_a_point() -> tuple[Tensor, Tensor]:
+    def from_a_point() -> tuple[Tensor, Tensor, Tensor]:
         merits = average._weights
         if a.manifold._closed:  # the start decides among local means, so the order must not
             steps = a.offset(average.spread(a._centroid(x, average)), x)
@@ -45,11 +40,12 @@ def descend(a: Any, x: Tensor, average: Average) -> Tensor:
 
     # The average of the coordinates is no start: it lies opposite points around the cut locus.
     if not a._embeds:
-        mean, failed = from_a_point()
+        mean, cost, failed = from_a_point()
     else:
-        mean, failed = _descend_from(a._centroid(x, average), a, x, average)
-        if _any(failed, average._processes):  # far out, the centroid is lost in rounding first
-            second, again = from_a_point()
+        mean, cost, failed = _descend_from(a._centroid(x, average), a, x, average)
+        if any_of(failed, average._processes):  # far out, the centroid is lost in rounding first
+            second, less, again = from_a_point()
+            cost = torch.where(failed & ~again, less, cost)
             mean, failed = torch.where(_per_point(a, failed & ~again), second, mean), failed & again
     if failed.any():
         warnings.warn(
@@ -57,15 +53,17 @@ def descend(a: Any, x: Tensor, average: Average) -> Tensor:
             f"({int(failed.sum())} of {failed.numel()}); the points may be too far out or apart",
             stacklevel=2,
         )
-    return mean
+    return mean, cost.squeeze(-1)
 
 
 def _per_point(a: Any, scalars: Tensor) -> Tensor:
     return scalars.reshape(scalars.shape[:-1] + (1,) * len(a.shape))
 
 
-def _descend_from(start: Tensor, a: Any, x: Tensor, average: Average) -> tuple[Tensor, Tensor]:
-    """Where the descent ends, and whether that is no mean."""
+def _descend_from(
+    start: Tensor, a: Any, x: Tensor, average: Average
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Where the descent ends, the cost there, and whether that is no mean."""
     eps, group = torch.finfo(a.dtype).eps, average._processes
 
     def survey(p: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,7 +76,7 @@ def _descend_from(start: Tensor, a: Any, x: Tensor, average: Average) -> tuple[T
     step, stuck = torch.ones_like(size), torch.zeros_like(size, dtype=torch.bool)
     for _ in range(_STEPS):
         moving = (size > (32 * eps) ** 2 * cost) & ~stuck
-        if not _any(moving, group):
+        if not any_of(moving, group):
             break
         trial = a.renormalise(a.shift(mean, step * pull))
         new_pull, new_size, new_cost = survey(trial)
@@ -99,7 +97,7 @@ def _descend_from(start: Tensor, a: Any, x: Tensor, average: Average) -> tuple[T
         stuck |= moving & ~better & (rounding | (step < 1e-3))
     # The last step needs no survey. It is NaN if any point is invalid.
     end = a.shift(mean, step * pull * ~(stuck | moving))
-    return end, size > 1e-8 * cost + eps * a.manifold.unit**2
+    return end, cost, size > 1e-8 * cost + eps * a.manifold.unit**2
 
 
 def conjugate_gradients(
@@ -112,7 +110,7 @@ def conjugate_gradients(
     first = size = _dot(residual, residual)
     enough = size * (32 * torch.finfo(dtype).eps) ** 2
     for _ in range(_STEPS):
-        if not _any(moving := size > enough, group):
+        if not any_of(moving := size > enough, group):
             break
         image = apply(direction)
         step = torch.where(moving, size / _dot(direction, image), 0)

@@ -111,7 +111,10 @@ def respond_for(
     fade: bool = False,
 ) -> Tensor:
     """The responses [N, K] to what `stage_for` gave; `StagedManifold.respond` has the shapes."""
-    channels, fade = weight.shape[1], fade and m._fades
+    fade = fade and m._fades
+    if _is_staged(m) and m._has_pair_kernels and m.pair_size == 1:  # which bound their own memory
+        return (m.respond_faded if fade else m.respond)(staged, fields, weight, bias)
+    channels = weight.shape[1]
     if is_affine(m):
         c = gather_fields(staged[0], fields, channels).flatten(1)
         return torch.nn.functional.linear(c, weight.flatten(1), flat_offset(weight, bias))
@@ -122,8 +125,6 @@ def respond_for(
         x = gather_fields(staged[0], fields, channels)
         return faded_response(m, x, weight, bias) if fade else m.response(x, weight, bias)
 
-    if _is_staged(m) and m._has_pair_kernels and m.pair_size == 1:  # which bound their own memory
-        return part(fields)
     # A product's stages are nested, and each factor bounds its own memory.
     if not isinstance(staged[0], Tensor) or traced() or transformed():
         return part(fields)

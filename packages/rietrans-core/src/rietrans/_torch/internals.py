@@ -1,6 +1,8 @@
 """Every use of torch's private interfaces, so that a new version of torch breaks only here."""
 
 import copy
+import ctypes
+import os
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -134,3 +136,15 @@ def with_tensors(module: Module, new: Mapping[int, Tensor]) -> Any:
         },
     )
     return twin
+
+
+_PROCESS = os.getpid()
+
+
+def openmp_parallel() -> Any:
+    """`GOMP_parallel` of the OpenMP that torch is linked to, as on Linux; or None.
+
+    After a fork it would wait for the parent's threads.
+    """
+    found = getattr(ctypes.CDLL(_private("_C").__file__), "GOMP_parallel", None)
+    return found if os.getpid() == _PROCESS else None

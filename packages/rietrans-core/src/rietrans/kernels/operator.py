@@ -170,10 +170,11 @@ class Operator(Generic[_Result]):
     def _forward(self, *args: Any) -> Any:
         if self._fake and args[0].is_meta:  # which has no values to branch on
             return _owned(self._fake(*args))
-        if (kernels := self._kernels(args)) is None:
-            return self._run_reference(*args)
+        return self._run(self._kernels(args), args)
+
+    def _run(self, kernels: Any, args: tuple[Any, ...]) -> Any:
         with full_precision(args[0]):
-            return _owned(kernels.forward(*args))
+            return self._reference(*args) if kernels is None else _owned(kernels.forward(*args))
 
     def _export(self, *args: Any) -> Any:
         if self._waits and self._fake:
@@ -186,13 +187,22 @@ class Operator(Generic[_Result]):
 
     # Autograd
 
+    def _pull_back(self, grad: Tensor, *given: Any) -> list[Tensor]:
+        """The marked arguments' gradients, without a forward pass. The marks come last."""
+        args, needs = given[:-1], given[-1]
+        with full_precision(grad):
+            if (kernels := self._kernels(args)) is None:
+                return list(pull_back_once(self._reference, args, needs, grad))
+            grads = self._for_each_argument(kernels.backward(needs, grad, *args), needs)
+            return list(compress(grads, needs))
+
     def _eager_forward(self, ctx: Any, *args: Any) -> Any:
         kernels, saved = self._kernels(args), []
         if hasattr(kernels, "forward_saving"):
             with full_precision(args[0]):
                 out, *saved = _owned(kernels.forward_saving(*args))
         else:
-            out = self._forward(*args)
+            out = self._forward(*args) if kernels is None else self._run(kernels, args)
         self._setup(ctx, args, out, saved)
         ctx.kernels = kernels
         return out
@@ -300,14 +310,6 @@ class Operator(Generic[_Result]):
                 )
             return self._forward(*args)
 
-        def backward(grad: Tensor, *given: Any) -> list[Tensor]:
-            args, needs = given[:-1], given[-1]
-            with full_precision(grad):
-                if (kernels := self._kernels(args)) is None:
-                    return list(pull_back_once(self._reference, args, needs, grad))
-                grads = self._for_each_argument(kernels.backward(needs, grad, *args), needs)
-                return list(compress(grads, needs))
-
         def fake_backward(grad: Tensor, *given: Any) -> list[Tensor]:
             return [x.new_empty(x.shape) for x in compress(given, given[-1])]
 
@@ -325,7 +327,7 @@ class Operator(Generic[_Result]):
             arguments = self._schema[1 : self._schema.index(") ->")]
             schema = f"(Tensor grad, {arguments}, bool[] needs) -> Tensor[]"
             self._recorded_backward = define(
-                f"{self.name}_backward", schema, backward, fake_backward
+                f"{self.name}_backward", schema, self._pull_back, fake_backward
             )
 
 

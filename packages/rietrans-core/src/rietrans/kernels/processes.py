@@ -37,3 +37,8 @@ def all_rows(row: Tensor, group: str) -> Tensor:
     rows = row.new_zeros(distributed.get_world_size(_resolve(group)), *row.shape[1:])
     rows[distributed.get_rank(_resolve(group))] = row[0]
     return sum_over_processes(rows, group)
+
+
+def any_of(moving: Tensor, group: str | None) -> bool:
+    # Processes on different hardware may round differently, yet must take the same steps.
+    return bool(moving.any() if group is None else sum_over_processes(moving.any().float(), group))

@@ -11,12 +11,16 @@ from rietrans.kernels.numerics import at_least, length_of, safe_sqrt, shorten_hu
 from rietrans.kernels.operator import Operator
 
 
-@formula("soft_clip", "n")
-def soft_clip(c: Tensor, max_norm: float) -> Tensor:
-    c = keep(shorten_huge(c))
+def bent(c: Tensor, max_norm: float) -> Tensor:
+    """`soft_clip` of a vector whose square can't overflow."""
     # Clamping the square keeps the second derivative at zero finite.
     ratio = (dot(c, c) * (2 / max_norm) ** 2).clamp_min(1).sqrt()
     return c * ((1 + (ratio - 1).tanh()) / ratio)
+
+
+@formula("soft_clip", "n")
+def soft_clip(c: Tensor, max_norm: float) -> Tensor:
+    return bent(keep(shorten_huge(c)), max_norm)
 
 
 def share_kept(c: Tensor, most: Tensor | float) -> Tensor:

@@ -5,15 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rietrans.extend import Arithmetic
-from rietrans.kernels.numerics import shorten_huge, to_widest, widest_dtype
+from rietrans.extend import RowArithmetic
+from rietrans.kernels.numerics import to_widest, widest_dtype
 from rietrans_hyperbolic.kernels import DISTANCES, rows
 
 
-class CoordinateArithmetic(Arithmetic):
+class CoordinateArithmetic(RowArithmetic):
     """It holds coordinates, in the widest dtype if they come from points. −p is p's inverse."""
 
     manifold: Any
+    moves = rows.MOVES
+
+    def __init__(self, manifold: Any, dtype: torch.dtype) -> None:
+        super().__init__(manifold, dtype)
+        self.floats, self.curvature = (manifold._fixed_root,), -(manifold._fixed_root**2)
+        self._scale = manifold._root if manifold._learns else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -26,8 +32,7 @@ class CoordinateArithmetic(Arithmetic):
         return self.manifold._exp0(x, self.dtype)  # type: ignore[no-any-return]
 
     def exp0(self, c: Tensor) -> Tensor:
-        # The squares of float32 can't overflow in the kernels.
-        return shorten_huge(c) if self.dtype == torch.float64 else c
+        return self._step(c)
 
     def log0(self, x: Tensor) -> Tensor:
         return x.to(self.dtype)
@@ -35,47 +40,18 @@ class CoordinateArithmetic(Arithmetic):
     def renormalise(self, x: Tensor) -> Tensor:
         return to_widest(x)
 
-    def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        return self._add(p, self.exp0(c))
-
-    def offset(self, p: Tensor, x: Tensor) -> Tensor:
-        return self._add(-p, x)
-
-    def _add(self, p: Tensor, x: Tensor) -> Tensor:
-        dtype = torch.promote_types(p.dtype, x.dtype) if p.ndim >= x.ndim else x.dtype
-        return self._at_curvature(rows.add, x, self.manifold._scaled(p), dtype=dtype)
-
-    def _at_curvature(self, formula: Any, x: Tensor, *others: Tensor, **dtype: Any) -> Tensor:
-        m = self.manifold
-        return m._unscaled(formula(m._scaled(x), *others, m._fixed_root, **dtype))  # type: ignore[no-any-return]
-
-    def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
-        if self.manifold.dim > 256:  # both steps at once would not fit a GPU's registers
-            return super().rescale(p, x, scale, q)
-        p, q = map(self.manifold._scaled, (p, q))
-        return self._at_curvature(rows.rescale, x, p, scale.unsqueeze(-1), q)
-
-    def sum_offsets(self, p: Tensor, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        m = self.manifold
-        sums = self._at_curvature(rows.sum_steps, x, weights.unsqueeze(-1), m._scaled(p))
-        square, step = sums.split([1, m.dim], -1)
-        return step, m._unscaled(square.squeeze(-1))
-
-    def sum_embedded(self, x: Tensor, weights: Tensor) -> Tensor:
-        return self._at_curvature(rows.sum_lifts, x, weights.unsqueeze(-1))
-
     @property
     def signs(self) -> tuple[int, ...]:
         return (-1, *[1] * self.manifold.dim)
 
     def embed(self, x: Tensor) -> Tensor:
-        return self._at_curvature(rows.lift, x, dtype=widest_dtype(x))
+        return self._run(rows.lift, x, dtype=widest_dtype(x))
 
     def embed_coords(self, c: Tensor) -> Tensor:
-        return self._at_curvature(rows.bent_lift, self.exp0(c))
+        return self._run(rows.bent_lift, self.exp0(c))
 
     def unembed(self, a: Tensor) -> Tensor:
-        return self._at_curvature(rows.lower, a)
+        return self._run(rows.lower, a)
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         m = self.manifold

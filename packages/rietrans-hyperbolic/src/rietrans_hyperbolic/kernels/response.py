@@ -8,6 +8,7 @@ and the response is lever · t · d / sinh d. Dividing the time out keeps far po
 """
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -29,9 +30,11 @@ These a and b are a minimax fit for all d at once: to 6e-8, and the slope to 6e-
 """
 
 
-def limits(dtype: torch.dtype) -> tuple[float, float, float]:
-    """The farthest distance, the shortest weight that has a direction, and the rounding error."""
-    return farthest(dtype), torch.finfo(dtype).tiny ** 0.4, torch.finfo(dtype).eps
+LIMITS = {
+    dtype: (farthest(dtype), torch.finfo(dtype).tiny ** 0.4, torch.finfo(dtype).eps)
+    for dtype in (torch.float32, torch.float64)
+}
+"""The farthest distance, the shortest weight that has a direction, and the rounding error."""
 
 
 def _of_point(c: Tensor, root: float, limit: float, least: float, eps: float) -> Tensor:
@@ -80,7 +83,8 @@ def respond(
     if product.dtype == torch.float32:
         shifted = _above(_SHIFT * inverse + sech - past, past)
         over, log = shifted.reciprocal(), shifted.log() + log
-        return lever * over * horner([log, *(a * log + b for a, b in _TERMS)], inverse * over)
+        terms = [log, *(a * log + b for a, b in _TERMS)]
+        return cast(Tensor, lever * over * horner(terms, inverse * over))
     height = _above(sech - past, past)
     near = height < (1 + _NEAR) * inverse
     rise = torch.where(near, height - inverse, 0) / inverse

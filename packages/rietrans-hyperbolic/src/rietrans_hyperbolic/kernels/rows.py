@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rietrans.extend import dot, formula, keep
+from rietrans.extend import Moves, dot, formula, keep
 from rietrans.kernels.numerics import at_least, horner, saturate, shorten_huge
 from rietrans.kernels.vectors import soft_clip
 from rietrans_hyperbolic.kernels.ratios import asinh_ratio, radius, rise_ratio, sinh_ratio
@@ -115,17 +115,16 @@ def lower(a: Tensor, root: float) -> Tensor:
     return a[..., 1:] * (shrink * asinh_ratio(square * shrink.square()))
 
 
-@formula("hyperbolic_add", "n, n")
-def add(c: Tensor, p: Tensor, root: float) -> Tensor:
+def _add(p: Tensor, c: Tensor, root: float) -> Tensor:
     """p ⊕ c, whose lift has the space part a·p + b·w.
 
     Where r = ‖p‖ and s = ‖c‖ are both long, the textbook's terms cancel. There w = c + p s/r, which
-    is short for a step towards the origin. Elsewhere w = c.
+    is short for a step towards the origin. Elsewhere w = c + p.
     """
     on_p, on_c, pp, cc = _to_unit(p, root), _to_unit(c, root), dot(p, p), dot(c, c)
     # No round threshold, which inputs would meet: a GPU's threads may round a sum differently.
     far = (root**2 * pp > 0.8781) & (root**2 * cc > 0.8781)
-    mix = far * (torch.where(far, cc, 1) / torch.where(far, pp, 1)).sqrt()
+    mix = torch.where(far, (torch.where(far, cc, 1) / torch.where(far, pp, 1)).sqrt(), on_p / on_c)
     w = keep(c + mix * p)
     # Far out, the mere rounding of s/r would pass for a wide turn.
     straight, zero = far & (dot(w, w) < 1e-30 * cc), keep(w - w.detach())
@@ -136,30 +135,16 @@ def add(c: Tensor, p: Tensor, root: float) -> Tensor:
     r, s, b = radius(pp), radius(cc), sinh_ratio(cc)
     pw = torch.where(far, 0.5 * r * ww * s.reciprocal(), pw)
     apart = 0.5 * (r.exp() * (1 / s.exp()) - s.exp() * (1 / r.exp())) * r.reciprocal()
-    near = sinh_ratio(pp) * (1 + cc * rise_ratio(cc))
+    near = sinh_ratio(pp) * (1 + cc * rise_ratio(cc)) - (1 + pp * rise_ratio(pp)) * b
     a = torch.where(far, apart, near) + rise_ratio(pp) * b * pw
     ratio = asinh_ratio(a * (a * pp + 2 * b * pw) + b * b * ww) * (1 / root)
     return p * (ratio * a * on_p) + w * (ratio * b * on_c)
 
 
-@formula("hyperbolic_rescale", "n, n, 1, n")
-def rescale(x: Tensor, p: Tensor, scale: Tensor, q: Tensor, root: float) -> Tensor:
-    return add(scale * keep(add(x, -p, root)), q, root)
-
-
-@formula("hyperbolic_sum_lifts", "n, 1", summed=True)
-def sum_lifts(x: Tensor, weights: Tensor, root: float) -> Tensor:
-    return weights * lift(x, root)
-
-
-@formula("hyperbolic_sum_steps", "n, 1, n", summed=True)
-def sum_steps(x: Tensor, weights: Tensor, p: Tensor, root: float) -> Tensor:
-    """Of the steps from `p`: their squared lengths, and then themselves."""
-    steps = keep(add(x, -p, root))
-    return weights * torch.cat([dot(steps, steps), steps], -1)
-
-
+MOVES = Moves(
+    "hyperbolic", "n, n", shift=_add, offset=lambda p, x, root: _add(-p, x, root), embed=lift
+)
 FORMULAS = (
     *(square_norm, ball_exp0, hyperboloid_exp0, klein_log0, poincare_log0, hyperboloid_log0),
-    *(lift, bent_lift, lower, add, rescale, sum_lifts, sum_steps),
+    *(lift, bent_lift, lower, *MOVES.formulas),
 )

@@ -51,13 +51,20 @@ def fold(b: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return b.extract_element(value, _INT(0))
 
 
-def sum_each(b: Any, values: list[Any]) -> Any:
-    """Emit the sums of as many vectors as they have lanes, each in one lane of a new vector."""
+def fold_each(b: Any, values: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """`fold` of as many vectors as they have lanes, each into one lane of a new vector."""
     lanes = values[0].type.count
     while half := len(values) // 2:
         # Each shuffle stays within pairs of blocks, which makes it one instruction.
         low = [i + (lanes - half) * bool(i & half) for i in range(lanes)]
         picks = [ir.VectorType(_INT, lanes)([i + k for i in low]) for k in (0, half)]
         pairs = zip(values[:half], values[half:], strict=True)
-        values = [b.fadd(*(b.shuffle_vector(x, y, pick) for pick in picks)) for x, y in pairs]
+        values = [combine(*(b.shuffle_vector(x, y, pick) for pick in picks)) for x, y in pairs]
     return values[0]
+
+
+def prefetch(b: Any, pointer: Any) -> None:
+    """Emit a request for the cache line, which may lie anywhere."""
+    args = b.bitcast(pointer, ir.IntType(8).as_pointer()), _INT(0), _INT(3), _INT(1)
+    signature = ir.FunctionType(ir.VoidType(), [x.type for x in args])
+    b.call(declare(b.module, signature, "llvm.prefetch.p0"), args)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rietrans._torch.internals import exporting_onnx, traced
-from rietrans.kernels.formulas.tracing import Length, Trace, trace
+from rietrans.kernels.formulas.tracing import Length, Trace, Two, trace
 from rietrans.kernels.numerics import to_widest
 
 
@@ -51,12 +51,14 @@ class Definition:
         except (TypeError, AttributeError) as error:
             raise TypeError(f"the formula {self.name}: {error}") from error
 
-    def evaluate(self, *args: Any) -> Tensor:
+    def evaluate(self, *args: Any) -> Any:
         """In plain PyTorch. The last argument is the result's dtype."""
         tensors, numbers = args[: len(self.lengths)], args[len(self.lengths) : -1]
         batch = torch.broadcast_shapes(*(x.shape[:-1] for x in tensors))
         rows = [to_widest(x).expand(*batch, -1) for x in tensors]
         out = on_tensors(self.function, rows, numbers)
+        if isinstance(out, Two):
+            return out.summed.sum(0).to(args[-1]), out.rows.to(args[0].dtype)
         return (out.sum(0) if self.summed else out).to(args[-1])
 
     def layout(self, shapes: Sequence[torch.Size], broadcast: Any = np.broadcast_shapes) -> Layout:

@@ -21,12 +21,13 @@ _ENTRIES = 5 * WIDEST  # of all vectors of a row together; more would not fit th
 
 _HEAD = """import triton.language as tl
 
-from rietrans.kernels.gpu.launch import Aligned, kernel
+from rietrans.kernels.gpu.launch import Aligned, function, kernel
 
 
-@kernel
-def {name}({pointers}, count, groups, parts, {constants}):
-    program, column = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)[None, :]
+@{kind}
+def {name}({arguments}, N: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    {first}
+    column = tl.arange(0, COLUMNS)[None, :]
     group, first, inside = program % groups, program // groups * ROWS, column < N
     shared = tl.zeros((ROWS, 1), tl.int64) + group"""
 _LOOP = """while first < count:
@@ -140,16 +141,29 @@ def _lines(program: Program) -> Iterator[str]:
         yield f"tl.store({_place(out, port, 'program', j)}, {total})"
 
 
-def text(program: Program, floats: int) -> str:
-    pointers = [f"in{k}" for k in range(len(program.inputs))]
-    pointers += [f"out{k}" for k in range(len(program.outputs))]
-    constants = [*(f"FLOAT{k}" for k in range(floats)), "N", "ROWS", "COLUMNS"]
+def _text(program: Program, kind: str, more: list[str], first: list[str]) -> str:
+    sides = {"in": program.inputs, "out": program.outputs}
+    pointers = [f"{side}{k}" for side, ports in sides.items() for k in range(len(ports))]
+    typed = [f"{name}: Aligned" for name in pointers] if kind == "kernel" else pointers
+    arguments = ", ".join([*typed, "count, groups, parts", *more])
     head = _HEAD.format(
-        name=program.name,
-        pointers=", ".join(f"{name}: Aligned" for name in pointers),
-        constants=", ".join(f"{name}: tl.constexpr" for name in constants),
+        kind=kind, name=program.name, arguments=arguments, first="\n    ".join(first)
     )
     return "\n    ".join([head, *_lines(program)]) + "\n"
+
+
+def text(program: Program, floats: int) -> str:
+    more = [f"FLOAT{k}: tl.constexpr" for k in range(floats)]
+    return _text(program, "kernel", more, ["program = tl.program_id(0).to(tl.int64)"])
+
+
+def text_of_part(program: Program, floats: Sequence[float]) -> str:
+    """As a function for another kernel, which gives it the number of a program."""
+    return _text(program, "function", ["program"], constants(floats))
+
+
+def constants(floats: Sequence[float]) -> list[str]:
+    return [f"FLOAT{k}: tl.constexpr = float('{value}')" for k, value in enumerate(floats)]
 
 
 def _columns(n: int) -> int:

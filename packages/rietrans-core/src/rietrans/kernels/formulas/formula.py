@@ -48,10 +48,7 @@ def formula(
         tensor([[-2., -1.],
                 [-4., -3.]])
     """
-    parts = [re.fullmatch(r"n|(n\+)?([1-9]\d*)", p) for p in lengths.replace(" ", "").split(",")]
-    if not all(parts):
-        raise ValueError(f"the formula {name} needs lengths such as 'n+1, n, 1', got {lengths!r}")
-    parsed = [Length(int(part[2] or 0), part[0][0] == "n") for part in parts if part]
+    parsed = parse_lengths(name, lengths)
 
     def decorate(function: Callable[..., Tensor]) -> Formula:
         floats = len(inspect.signature(function).parameters) - len(parsed)
@@ -62,19 +59,29 @@ def formula(
     return decorate
 
 
+def parse_lengths(name: str, lengths: str) -> list[Length]:
+    parts = [re.fullmatch(r"n|(n\+)?([1-9]\d*)", p) for p in lengths.replace(" ", "").split(",")]
+    if not all(parts):
+        raise ValueError(f"the formula {name} needs lengths such as 'n+1, n, 1', got {lengths!r}")
+    return [Length(int(part[2] or 0), part[0][0] == "n") for part in parts if part]
+
+
 class Formula(Operator[Tensor]):
     """Its last argument, which its call adds, is the result's dtype."""
 
-    def __init__(self, definition: Definition, gradient: Callable[..., Any] | None) -> None:
+    def __init__(
+        self, definition: Definition, gradient: Callable[..., Any] | None = None, two: bool = False
+    ) -> None:
         self.definition, self.function = definition, definition.function
         self._tensors = tensors = len(definition.lengths)
         kinds = ["Tensor"] * tensors + ["float"] * definition.floats + ["ScalarType"]
-        self._schema = f"({', '.join(f'{kind} a{k}' for k, kind in enumerate(kinds))}) -> Tensor"
+        self._schema = f"({', '.join(f'{kind} a{k}' for k, kind in enumerate(kinds))}) -> "
+        self._schema += "(Tensor, Tensor)" if two else "Tensor"
         self._load = functools.cache(lambda name: importlib.import_module(name).Kernels(definition))
         self.__doc__ = self.function.__doc__
 
         @functools.wraps(self.function)
-        def reference(*args: Any) -> Tensor:
+        def reference(*args: Any) -> Any:
             return definition.evaluate(*args)
 
         def fake(*args: Any) -> Any:
@@ -88,7 +95,8 @@ class Formula(Operator[Tensor]):
             cpu="rietrans.kernels.formulas.for_cpu",
             gpu="rietrans.kernels.formulas.for_gpu",
             gradient=gradient and (lambda needs, grad, *args: gradient(needs, grad, *args[:-1])),
-            fake=fake,
+            differentiable=0 if two else 1,
+            fake=None if two else fake,
             waits=False,
         )
 

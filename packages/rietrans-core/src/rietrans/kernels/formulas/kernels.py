@@ -22,6 +22,11 @@ Launcher = Callable[[list[Tensor], Sequence[float]], list[Tensor]]
 _Plan = tuple[Layout, tuple[Port, ...], list[tuple[int, ...]]]
 
 
+def _in_shapes(given: Sequence[Tensor], shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
+    pairs = zip(given, shapes, strict=False)
+    return [(x if x.shape == s else x.expand(s)).resolve_neg().contiguous() for x, s in pairs]
+
+
 class Kernels(abc.ABC):
     """Stands for a kernel module of `Operator`. The last argument is the result's dtype."""
 
@@ -39,8 +44,9 @@ class Kernels(abc.ABC):
     def launcher(self, kernel: Any, program: Program, layout: Layout) -> Launcher:
         """A shared output of this is in float64, with a first axis that is still to be summed."""
 
-    def forward(self, *args: Any) -> Tensor:
-        return self._call(args, None, None)[0]
+    def forward(self, *args: Any) -> Any:
+        outputs = self._call(args, None, None)
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
     def backward(self, needs: Sequence[bool], grad: Tensor, *args: Any) -> list[Tensor | None]:
         needs = tuple(needs[: self._tensors])
@@ -48,18 +54,25 @@ class Kernels(abc.ABC):
         pairs = zip(grads, args, strict=False)
         return [g if g is None or g.shape == x.shape else g.sum_to_size(x.shape) for g, x in pairs]
 
+    def launcher_for(self, needs: Any, dtype: torch.dtype, *kinds: Any) -> Any:
+        """For tensors of these shapes, dtypes and devices. With `needs`, that of the gradient."""
+        return self._prepared(needs, dtype, *kinds)[0]
+
+    def bound(self, *args: Any) -> tuple[Launcher, list[Tensor]]:
+        """For many calls on tensors like these, then the dtype: the launcher, and its inputs."""
+        launch, shapes, _ = self._prepared(None, args[-1], *map(_KIND, args[:-1]))
+        return launch, _in_shapes(args[:-1], shapes)
+
     def _call(self, args: Any, grad: Tensor | None, needs: Any) -> list[Tensor]:
         given = args[: self._tensors]
         launch, shapes, ports = self._prepared(needs, args[-1], *map(_KIND, given))
-        given = given if grad is None else (*given, grad.to(args[-1]))
-        inputs = [
-            (x if x.shape == shape else x.expand(shape)).resolve_neg().contiguous()
-            for x, shape in zip(given, shapes, strict=False)
-        ]
-        outputs: list[Tensor] = launch(inputs, args[self._tensors : -1])
+        if grad is not None:
+            given = *given, grad if grad.dtype == args[-1] else grad.to(args[-1])
+        outputs: list[Tensor] = launch(_in_shapes(given, shapes), args[self._tensors : -1])
         for k, port in enumerate(ports):
             if port.shared:
-                outputs[k] = outputs[k].sum(0).to(port.dtype)
+                parts = outputs[k]
+                outputs[k] = (parts[0] if len(parts) == 1 else parts.sum(0)).to(port.dtype)
         return outputs
 
     def _prepared(self, needs: Any, *kinds: Any) -> Any:

@@ -51,7 +51,11 @@ class Program:
 
     @staticmethod
     def of_value(name: str, trace: Trace, inputs: Sequence[Port], result: Port) -> "Program":
-        return Program(name, inputs, [result], [trace.result.steps()], trace.dtype)
+        outputs, steps = [result], [trace.result.steps()]
+        if trace.beside is not None:
+            outputs.append(Port(trace.beside.length, inputs[0].dtype, False))
+            steps.append(trace.beside.steps())
+        return Program(name, inputs, outputs, steps, trace.dtype)
 
     @staticmethod
     def of_gradient(

@@ -258,6 +258,13 @@ def smooth(function: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Callable[[Ten
     return call
 
 
+class Two(NamedTuple):
+    """The results of a summed formula without a gradient that also gives each row a vector."""
+
+    summed: Tensor
+    rows: Any
+
+
 class Trace(NamedTuple):
     """A formula's result. Of each vector's n entries, the first `apart` are known one by one."""
 
@@ -265,6 +272,7 @@ class Trace(NamedTuple):
     result: Row
     apart: int
     dtype: torch.dtype
+    beside: Row | None
 
 
 def trace(
@@ -277,7 +285,9 @@ def trace(
         more = [Length(entries + apart * long, long) for entries, long in lengths]
         inputs, before = [Row.given(*pair) for pair in enumerate(more)], _DTYPE.set(dtype)
         try:
-            return Trace(inputs, _as_row(function(*inputs, *parameters)), apart, dtype)
+            out = function(*inputs, *parameters)
+            result, beside = out if isinstance(out, Two) else (out, None)
+            return Trace(inputs, _as_row(result), apart, dtype, beside)
         except _NotApartError:
             if (apart := apart + 1) > _MOST_APART:
                 raise

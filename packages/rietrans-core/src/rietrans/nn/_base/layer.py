@@ -53,15 +53,19 @@ class Layer(torch.nn.Module):
 
     _takes_sparse = False
     _untrained = True
+    _before_relu: Any = None
+    """`forward_points`, if a ReLU is next. It may do that too, and then says so in its `Points`."""
 
     def forward_points(self, *args: Any, **kwargs: Any) -> Any:
         """The layer's work."""
         raise NotImplementedError(f"{type(self).__name__} needs a method forward_points")
 
     @functools.wraps(lambda self, x: None, assigned=())  # torch.export reads the arguments' names
-    def forward(self, *args: Any, _as_record: bool = False, **kwargs: Any) -> Any:
+    def forward(
+        self, *args: Any, _as_record: bool = False, _relu: bool = False, **kwargs: Any
+    ) -> Any:
         """`forward_points`, with a tensor for its `Points` unless the first argument is one."""
-        out = self.forward_points(*args, **kwargs)
+        out = (self._before_relu if _relu else self.forward_points)(*args, **kwargs)
         return out if _as_record or (args and isinstance(args[0], Points)) else as_tensor(out)
 
     _plain_forward: Any = forward
@@ -70,6 +74,8 @@ class Layer(torch.nn.Module):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """`forward` takes the names of the arguments, where they are not just `x`."""
         super().__init_subclass__(**kwargs)
+        if cls.forward_points is not cls._points_named and "_before_relu" not in vars(cls):
+            cls._before_relu = None
         if cls.forward_points is not cls._points_named and "forward" not in vars(cls):
             forward: Any = Layer.forward
             if list(inspect.signature(cls.forward_points).parameters) != ["self", "x"]:

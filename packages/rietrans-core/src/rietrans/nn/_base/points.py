@@ -37,6 +37,7 @@ class Points:
     """
 
     _holder: Arithmetic
+    _rectified = False
     _inside = False  # each factor's coordinates are within its radius, and so are any shorter ones
 
     def __init__(self, manifold: Manifold, x: Tensor) -> None:
@@ -57,6 +58,14 @@ class Points:
         """The points that an arithmetic holds."""
         x = Points(arithmetic.manifold, held)
         x._form, x._holder = "held", arithmetic
+        return x
+
+    @staticmethod
+    def _from_relu(arithmetic: Any, c: Tensor) -> "Points":
+        """The output of a layer that has done the work of the ReLU after it."""
+        m, curved = arithmetic.manifold, (arithmetic.curvature or 0) > 0
+        x = Points.from_coords(m, c, m.radius if curved else math.inf)  # which is then the diameter
+        x._rectified = True
         return x
 
     @property

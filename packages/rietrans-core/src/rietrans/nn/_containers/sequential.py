@@ -4,9 +4,12 @@ from typing import Any
 
 import torch
 
+from rietrans._geometry.identity import same_manifold
 from rietrans._geometry.manifold import Manifold
+from rietrans._torch.modes import modes
 from rietrans.nn._base.layer import Layer, ends_of, expect_same_points
-from rietrans.nn._base.points import hand_to
+from rietrans.nn._base.points import Points, hand_to, takes_points
+from rietrans.nn._dense.activation import is_relu
 
 
 class Sequential(Layer, torch.nn.Sequential):
@@ -42,10 +45,30 @@ class Sequential(Layer, torch.nn.Sequential):
                 last = ends_of(layer)[1]
 
     def forward_points(self, input: Any) -> Any:
-        for child in self:
-            input = hand_to(child, input)
+        children, done = list(self), False
+        for child, following in zip(children, [*children[1:], None], strict=False):
+            if done:
+                done = False
+            elif _may_rectify(child, following, input):
+                input = hand_to(child, input, _relu=True)
+                done, input._rectified = input._rectified, False
+            else:
+                input = hand_to(child, input)
         return input
 
     def _ends(self) -> tuple[Manifold | None, Manifold | None]:
         layers = list(self)
         return (ends_of(layers[0])[0], ends_of(layers[-1])[1]) if layers else (None, None)
+
+
+def _may_rectify(layer: Any, following: Any, x: Any) -> bool:
+    """Whether the layer may do the following one's work, since nothing could see what's between."""
+    return (
+        isinstance(layer, Layer)
+        and layer._before_relu is not None
+        and is_relu(following)
+        and same_manifold(layer.manifold, following.manifold)
+        and all(takes_points(f) and "forward_points" not in vars(f) for f in (layer, following))
+        and isinstance(x, (Points, torch.Tensor))
+        and not modes.validating
+    )

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rietrans._geometry.arithmetic import Arithmetic
+from rietrans._geometry.arithmetic import Arithmetic, Limits
 from rietrans._geometry.identity import same_manifold
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.precision import full_precision
@@ -137,6 +137,12 @@ class Residual(Limited):
         return source, self.manifold
 
     def forward_points(self, x: Tensor | Points, *args: Any, **kwargs: Any) -> Points:
+        return added(self.manifold, *self._terms(x, args, kwargs), self.max_norm)
+
+    def _before_relu(self, x: Tensor | Points) -> Points:
+        return added(self.manifold, *self._terms(x, (), {}), self.max_norm, relu=True)
+
+    def _terms(self, x: Tensor | Points, args: Any, kwargs: Any) -> tuple[Points, Points]:
         m = self.manifold
         if self.shortcut is not None:
             start, wanted = self._result(hand_to(self.shortcut, x))
@@ -149,7 +155,7 @@ class Residual(Limited):
             raise ValueError(
                 f"Residual({m}): the block must {goal} shape {wanted}, but gives {got}"
             )
-        return added(m, start, step, self.max_norm)
+        return start, step
 
     def _result(self, out: Any) -> tuple[Points, list[int]]:
         """What a part gave, as points of the manifold, and the shape that these have."""
@@ -166,12 +172,15 @@ class Residual(Limited):
         return f"{self.manifold}, {self.block}{shortcut}"
 
 
-def added(m: Manifold, x: Points, y: Points, limit: Limit) -> Points:
-    """x ⊕ y, for the output y of a residual block."""
-    a = m.arithmetic(m, x.dtype)
+def added(m: Manifold, x: Points, y: Points, limit: Limit, relu: bool = False) -> Points:
+    """x ⊕ y, for the output y of a residual block. With `relu`, it may do a ReLU's work too."""
+    a: Any = m.arithmetic(m, x.dtype)
     with full_precision(x._tensor):
-        step = block_step(m, y.coords(), limit)
-        return Points.from_held(a, step_within(a, x.held(a), step, limit))
+        start, c = x.held(a), y.coords()
+        if not a._fuses(start, Limits(total=limit)):
+            return Points.from_held(a, step_within(a, start, block_step(m, c, limit), limit))
+        out = a._sum(start, c, limit, relu)
+        return Points._from_relu(a, out) if relu else Points.from_held(a, out)
 
 
 def _expect(what: str, got: Manifold | None, wanted: Manifold | None) -> None:

@@ -1,6 +1,5 @@
 """Convolutions: the fully connected layer on each receptive field, with shared weights."""
 
-import math
 from typing import ClassVar
 
 import torch
@@ -98,8 +97,11 @@ class _Conv(Convolution):
             return self._convolve_by_product(window.pad(c, None), weight, bias)
         if padding is None:
             c = window.pad(c, None)
+        planes = c.movedim(-1, 2).flatten(1, 2)
+        if not is_affine(self.target):  # whose kernels want each point's coordinates together
+            planes = planes.movedim(1, -1).contiguous().movedim(-1, 1)
         out: Tensor = getattr(functional, f"conv{self._axes}d")(
-            c.movedim(-1, 2).flatten(1, 2),
+            planes,
             weight.movedim(-1, 2).flatten(1, 2),
             None if bias is None else flat_offset(weight, bias),
             window.stride,
@@ -119,10 +121,18 @@ class _Conv(Convolution):
     def _convolve_points(self, x: Tensor, coords: bool, weight: Tensor, bias: Tensor) -> Tensor:
         """Responses to fields that are given as indices of points, giving [B, *spatial, K]."""
         origin = None if coords else self.source.origin(dtype=x.dtype, device=x.device)
-        x = self._window.pad(x, origin)
-        grid = x.shape[: 2 + self._axes]
-        rows = stage_for(self.source, x.flatten(0, len(grid) - 1), coords)
-        fields = self._window.fields(torch.arange(math.prod(grid), device=x.device).view(grid))
+        window, axes, channels = self._window, self._axes, x.shape[1]
+        # The channels of one place stay together, as the last layer has left them.
+        x = window.pad(x.movedim(1, 1 + axes).unsqueeze(1), origin).squeeze(1)
+        if max(window.size) == self.groups == 1:  # where a stride passes over most points
+            x = x[:, *(slice(None, None, stride) for stride in window.stride)]
+            rows = stage_for(self.source, x.flatten(0, 1 + axes), coords)
+            out = respond_for(
+                self.source, rows, None, weight.flatten(1, -2), bias.flatten(1), self.fade
+            )
+            return out.reshape(*x.shape[: 1 + axes], weight.shape[0])
+        rows = stage_for(self.source, x.flatten(0, 1 + axes), coords)
+        fields = window.table(x.shape[: 1 + axes], channels, x)
         weights = weight.flatten(1, -2).chunk(self.groups)
         biases = bias.flatten(1).chunk(self.groups)
         parts = [

@@ -1,13 +1,18 @@
 """A sliding window over the spatial axes of [batch, channels, *spatial, ...]."""
 
+import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from rietrans._torch.internals import traced, transformed
 from rietrans.kernels.checks import as_count
 
 _MODES = ("origin", "reflect", "replicate", "circular")
+_KEPT_ENTRIES = 1 << 20
 
 Sizes = int | Sequence[int]
 
@@ -123,6 +128,18 @@ class Window:
         """Scalars [B, C, *spatial] as each window sees them, [B, *positions, C · taps]."""
         return self.views(padded).movedim(1, len(self.size) + 1).flatten(len(self.size) + 1)
 
+    def table(self, grid: Sequence[int], channels: int, like: Tensor) -> Tensor:
+        """The `fields` of the numbers of points [B, *spatial, C], where `grid` is [B, *spatial]."""
+        if traced() or transformed() or not like.is_cpu:
+            return self._table(grid, channels, like.device)
+        key = self.size, self.stride, self.dilation, (*grid,), channels
+        small = math.prod(grid) * channels * math.prod(self.size) <= _KEPT_ENTRIES
+        return _kept_table(*key) if small else self._table(grid, channels, like.device)
+
+    def _table(self, grid: Sequence[int], channels: int, device: Any) -> Tensor:
+        numbers = torch.arange(math.prod(grid) * channels, device=device).view(*grid, channels)
+        return self.fields(numbers.movedim(-1, 1))
+
     def __str__(self) -> str:
         parts = [f"kernel_size={self.size}", f"stride={self.stride}"]
         if any(map(sum, self.margins)):
@@ -130,3 +147,10 @@ class Window:
         if max(self.dilation) > 1:
             parts.append(f"dilation={self.dilation}")
         return ", ".join(parts)
+
+
+@functools.lru_cache(8)
+def _kept_table(size: Any, stride: Any, dilation: Any, grid: Any, channels: int) -> Tensor:
+    """Layers of one shape share it, from step to step."""
+    with torch.inference_mode(False):
+        return Window(len(size), size, stride, 0, dilation, "origin")._table(grid, channels, "cpu")

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rietrans._geometry.manifold import Manifold
+from rietrans._torch.internals import is_hooked
 from rietrans._torch.precision import full_precision
 from rietrans.kernels.checks import as_probability
 from rietrans.nn._base.layer import Device
@@ -79,6 +80,15 @@ class Activation(Limited):
 
     def extra_repr(self) -> str:
         return f"{self.manifold}, {getattr(self.function, '__name__', self.function)}"
+
+
+def is_relu(layer: object) -> bool:
+    """Whether it is an `Activation` that does nothing but ReLU."""
+    if type(layer) is not Activation:
+        return False
+    if type(f := layer.function) is torch.nn.ReLU:
+        return not is_hooked(f) and "forward" not in vars(f)
+    return f is torch.relu or f is functional.relu
 
 
 class Dropout(Limited):

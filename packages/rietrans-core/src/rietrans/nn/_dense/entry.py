@@ -74,12 +74,12 @@ class Exp0(Limited):
         return None, self.manifold
 
     def forward_points(self, c: Tensor | Points) -> Points:
-        c = self._checked(as_tensor(c), self.manifold, True)
+        c = self._checked(as_tensor(c), m := self.manifold, True)
         with full_precision(c):
-            c = (_fitted if self._fits_dtype else shortened)(self.manifold, c, self.max_norm)
+            c = (_fitted if self._fits_dtype else shortened)(m, c, self.max_norm)
         if modes.validating:
             self._warn_of_saturation(c)
-        return points_within(self.manifold, c, self.max_norm)
+        return points_within(m, c, self.max_norm)
 
     @torch.no_grad()
     def _warn_of_saturation(self, c: Tensor) -> None:

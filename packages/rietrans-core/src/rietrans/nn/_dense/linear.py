@@ -97,7 +97,7 @@ class Dense(ResponseLayer):
 
     def _responses(self, x: Points) -> Tensor:
         """[..., K]: each output's responses to the channels, summed."""
-        (weight, bias), source = self._weights(x), self.source
+        (weight, bias), source = self._weights(x), x.manifold
         with full_precision(x._tensor):
             if bias is None or is_affine(source):
                 c = self._steps(x) if self.in_channels is None else self._steps(x).flatten(-2)
@@ -105,7 +105,7 @@ class Dense(ResponseLayer):
                 return torch.nn.functional.linear(c, weight.flatten(1), offset)
             # Each view is a node of autograd, so those that would change nothing are left out.
             given = x._batch
-            rows = x._tensor.flatten(0, len(given) - 1) if given else x._tensor.unsqueeze(0)
+            rows = x._tensor if len(given) == 1 else x._tensor.unsqueeze(0).flatten(0, len(given))
             stage = stage_for(source, rows, x._has_coords())
             out = respond_for(source, stage, None, weight, bias, self.fade)
             batch = given if self.in_channels is None else given[:-1]

@@ -5,12 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from rietrans._geometry.arithmetic import Arithmetic, Mean, mean_for_layers
+from rietrans._geometry.arithmetic import (
+    Arithmetic,
+    Limits,
+    Mean,
+    mean_and_variance,
+    mean_for_layers,
+)
 from rietrans._geometry.average import Average
 from rietrans._geometry.manifold import Manifold
 from rietrans._torch.internals import traced
+from rietrans._torch.precision import full_precision
 from rietrans.kernels.processes import sum_over_processes
-from rietrans.nn._base.layer import Device, moved
+from rietrans.nn._base.layer import Device
 from rietrans.nn._base.limits import Fade, MaxNorm
 from rietrans.nn._base.points import Points
 from rietrans.nn._norm.normalising import Normalising
@@ -107,52 +114,69 @@ class BatchNorm(Normalising):
             self.num_batches_tracked.zero_()
 
     def forward_points(self, x: Tensor | Points) -> Points:
-        return moved(self.take_points(x, self.manifold), self._move)
+        return self._normalised(x, False)
 
-    def _move(self, a: Arithmetic, x: Tensor) -> Tensor:
-        x = self._channels_last(a, x)
-        rows = x.flatten(0, x.ndim - len(a.shape) - 2)
-        # A kernel makes the steps from the mean anew in each pass. Otherwise they are kept.
-        fused = a._rescales and self.max_norm is None and not self.fade
-        if self.training or not self.track_running_stats:
-            mean, offsets, variance = self._statistics(a, rows, fused)
-        else:
-            mean, variance = a.exp0(self.running_mean.to(a.dtype)), self.running_var.to(a.dtype)
-            offsets = None if fused else a.offset(mean, rows)
-        scale = self._scale(variance)
-        if offsets is None:
-            bias = (
-                scale.new_zeros(len(scale), self.manifold.dim) if self.bias is None else self.bias
-            )
-            moved = a.rescale(mean, rows, scale, self._centre(a, bias))
-        else:
-            moved = self._take(a, self._faded(offsets) * scale.unsqueeze(-1))
-        return self._channels_back(a, moved.reshape(x.shape))
+    def _before_relu(self, x: Tensor | Points) -> Points:
+        return self._normalised(x, True)
+
+    def _normalised(self, given: Tensor | Points, relu: bool) -> Points:
+        m, x = self.manifold, self.take_points(given, self.manifold)
+        a: Any = m.arithmetic(m, x.dtype)
+        total = None if self.bias is None else self._max_sum
+        limits = Limits(self.fade and m._fades, self.max_norm, total)
+        with full_precision(x._tensor):
+            held = self._channels_last(a, x.held(a))
+            batch, fused = held.shape[: held.ndim - len(a.shape)], a._fuses(held, limits)
+            rows = held.flatten(0, len(batch) - 2)
+            # A kernel makes the steps from the mean anew in each pass. Otherwise they are kept.
+            keeps = not (fused or (a._rescales and not any(limits)))
+            if self.training or not self.track_running_stats:
+                mean, offsets, variance = self._statistics(a, rows, keeps)
+            else:
+                mean, variance = a.exp0(self.running_mean.to(a.dtype)), self.running_var.to(a.dtype)
+                offsets = a.offset(mean, rows) if keeps else None
+            scale = self._scale(variance)
+            if offsets is not None:
+                out = self._take(a, self._faded(offsets) * scale.unsqueeze(-1))
+            else:
+                bias = scale.new_zeros(len(scale), m.dim) if self.bias is None else self.bias
+                args = mean, rows, scale, self._centre(a, bias)
+                out = a._norm(*args, limits, relu) if fused else a.rescale(*args)
+            out = self._channels_back(a, out.reshape(*batch, *out.shape[2:]))
+        return Points._from_relu(a, out) if fused and relu else Points.from_held(a, out)
 
     def _statistics(
-        self, a: Arithmetic, rows: Tensor, fused: bool
+        self, a: Arithmetic, rows: Tensor, keeps: bool
     ) -> tuple[Tensor, Tensor | None, Tensor]:
-        """The mean of the points [N, C, ...], the steps to them unless `fused`, their variance."""
+        """The mean of the points [N, C, ...], the steps to them if it `keeps` those, and σ²."""
         shared = self._group is not None and self.training and distributed.is_initialized()
-        group, ones = self._group if shared else None, rows.new_ones(rows.shape[0], 1)
-        number = sum_over_processes(ones.sum(), group)
-        if rows.shape[0] < 2 if group is None else not traced() and number < 2:
+        number: Any
+        group, number = self._group if shared else None, rows.shape[0]
+        if group is not None:
+            number = sum_over_processes(rows.new_full((), number), group)
+        if (group is None or not traced()) and number < 2:
             advice = "keep running statistics and " * (not self.track_running_stats) + "call eval()"
             raise ValueError(
                 f"{self}: batch statistics need more than one sample for each channel, got "
                 f"{rows.shape[0]}; use a larger batch, drop the last one, or {advice}"
             )
-        mean = mean_for_layers(a, rows, Average(ones / number, processes=group), self._mean)
-        offsets = None if fused else a.offset(mean, rows)
-        if offsets is None:
-            squares = a.sum_offsets(mean, rows, ones)[1]
+        average, offsets = Average(rows.new_ones(rows.shape[0], 1) / number, processes=group), None
+        if keeps:
+            offsets = a.offset(mean := mean_for_layers(a, rows, average, self._mean), rows)
+            variance = sum_over_processes((offsets * offsets).sum(0).sum(-1), group) / number
         else:
-            squares = (offsets * offsets).sum(0).sum(-1)
-        variance = sum_over_processes(squares, group) / number
+            mean, variance = mean_and_variance(a, rows, average, self._mean, self._near())
         if self.training and self.track_running_stats:
             with torch.no_grad():
                 self._track(a, mean.detach(), variance.detach() * number / (number - 1))
         return mean, offsets, variance
+
+    def _near(self) -> Tensor | None:
+        """The running mean of the channels that are so wide that their centroid is a poor start."""
+        if not self.track_running_stats or self._mean != "frechet":
+            return None
+        wide = self.running_var.unsqueeze(-1) > (4 * self.manifold.unit) ** 2
+        return torch.where(wide, self.running_mean, torch.nan)
 
     def _track(self, a: Arithmetic, mean: Tensor, variance: Tensor) -> None:
         self.num_batches_tracked.add_(1)

@@ -1,5 +1,6 @@
-"""A response on the CPU: it packs the operands, and splits the rows into tasks."""
+"""A response on the CPU. Small calls cost mostly Python, so each shape has a plan, made once."""
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,182 +9,177 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rietrans.kernels.cpu.jit import kernel
-from rietrans.kernels.cpu.lanes import BYTES, Array
+from rietrans.kernels.cpu.lanes import BYTES
 from rietrans.kernels.cpu.threads import parallel
 from rietrans.kernels.formulas import for_cpu
-from rietrans.kernels.formulas.responses.pairs import MOST_ROWS, Addresses, Printer, Sizes
-from rietrans.kernels.formulas.responses.parts import Parts, Scalars
+from rietrans.kernels.formulas.responses.pairs import MOST_ROWS, Printer, Sizes
+from rietrans.kernels.formulas.responses.parts import Parts
 from rietrans.kernels.formulas.steps import printed
 
 _TASKS, _PARTIAL_BYTES = 32, 1 << 20
-
-
-@kernel
-def _reach(fields: Array, ends: Array, first_task: Array) -> int:
-    """How far apart two tasks can be that share a point. `first_task` [M] starts high."""
-    farthest = 0
-    for task in range(len(ends) - 1):
-        for at in fields[ends[task] : ends[task + 1]]:
-            if not 0 <= at < len(first_task):
-                return -1
-            first_task[at] = first = min(first_task[at], task)
-            farthest = max(farthest, task - first)
-    return farthest
-
-
-@functools.lru_cache(64)
-def _in_lanes(count: int, channels: int, scalars: int, width: int) -> Array:
-    """Indices that turn [K, C, scalars] into [C, scalars, width]. The last weight fills it up."""
-    places = np.arange(count * channels * scalars).reshape(count, channels, scalars)
-    return places[np.arange(width).clip(max=count - 1)].transpose(1, 2, 0).copy()
+_FUSED_WEIGHTS = 1 << 18
+_CPU = torch.device("cpu")
 
 
 def _dense(x: Tensor) -> Tensor:
     return x.resolve_neg().contiguous()
 
 
-class _Problem:
-    def __init__(self, parts: Parts, args: Any, saved: Sequence[Tensor]) -> None:
-        x, fields, z, _, *floats = args
-        (count, channels, n), lanes = z.shape, BYTES // x.element_size()
-        self.fused, self.floats = fields is not None or channels > 1, (*map(float, floats),)
-        self.rows = x.shape[0] // channels if fields is None else fields.shape[0]
-        width = -(-count // lanes) * lanes
-        stride = width + lanes * (width >= 8 * lanes)  # or a column would crowd a few cache lines
-        block = MOST_ROWS if count * n > 4096 else MOST_ROWS // 2
-        self.sizes = Sizes(block, channels, count, width, stride, n, parts.lead)
-        self.work = self.rows * channels * width * (30 + n * self.fused)
-        self.points, self.weights, *products = saved
-        order = _in_lanes(count, channels, self.weights.shape[2], width)
-        tensors = {
-            "points": self.points,
-            "weights": torch.from_numpy(self.weights.numpy().take(order)),
-        }
+class _Plan:
+    """If `fused`, the kernel makes the products itself. BLAS is better at few rows or huge weights."""
+
+    def __init__(
+        self, kernels: "Kernels", dtype: torch.dtype, points: int, rows: int | None, shape: Any
+    ) -> None:
+        (count, channels, n), parts, lanes = shape, kernels.parts, BYTES // dtype.itemsize
+        self.kernels, self.dtype, self.item = kernels, dtype, dtype.itemsize
+        self.points, self.rows = points, points // channels if rows is None else rows
+        suits = self.rows >= 2 * MOST_ROWS and count * n <= _FUSED_WEIGHTS
+        self.fused = suits or channels > 1 or rows is not None
+        stride = -(-count // lanes) * lanes
+        stride += lanes * (stride >= 8 * lanes)  # or a column would crowd a few cache lines
+        self.sizes = Sizes(channels, count, stride, n, parts.lead)
+        self.p, self.q = parts.scalars
+        self.kinds = [(s, dtype, _CPU) for s in ((points, parts.lead + n), shape, (*shape[:2], 1))]
+        self.of_point = kernels.rows[0].launcher_for(None, dtype, self.kinds[0])
+        self.of_weight = kernels.rows[1].launcher_for(None, dtype, *self.kinds[1:])
+        self.pairs = kernels.compiled(dtype, False, self.fused)
+        self.kind = np.dtype(f"f{self.item}")
+        self.room = (2 * self.q + (MOST_ROWS + 1) * self.fused) * stride + n + 2 * lanes
+        self.work = self.rows * channels * stride * (30 + n * self.fused)
+        self.blocks = -(-self.rows // MOST_ROWS)
+        tasks = max(1, min(_TASKS, self.blocks // 4, self.work >> 20))
+        self.ends = [min(self.rows, self.blocks * k // tasks * MOST_ROWS) for k in range(tasks + 1)]
+
+    def new(self, *shape: int) -> Tensor:
+        return torch.from_numpy(np.empty(shape, self.kind))
+
+    def prepare(self, x: Tensor, z: Tensor, bias: Tensor, floats: Any) -> list[Tensor]:
+        """The scalars of the points and then of the weights; and the products, or nothing."""
+        size = self.sizes
+        scalars = self.new(self.points * self.p + size.count * size.channels * self.q)
+        at = scalars.data_ptr()
+        self.of_point.run((x.data_ptr(), at), floats)
+        at += self.points * self.p * self.item
+        self.of_weight.run((z.data_ptr(), bias.data_ptr(), at), floats)
         if self.fused:
-            matrices = z.new_zeros(channels, n, stride)
-            matrices[..., :count] = z.permute(1, 2, 0)
-            fields = torch.arange(len(x), device="cpu") if fields is None else fields.long()
-            tensors |= {
-                "x": _dense(x),
-                "z": _dense(z),
-                "fields": _dense(fields),
-                "matrices": matrices,
-            }
-        elif products:
-            tensors["products"] = products[0]
-        else:
-            vectors = x[:, parts.lead :] if parts.lead else x
-            tensors["products"] = self.padded(torch.mm(vectors, z.select(1, 0).T))
-        self.tensors = tensors
+            return [scalars]
+        vectors = x[:, size.lead :] if size.lead else x
+        return [scalars, torch.nn.functional.linear(vectors, z.view(size.count, size.n))]
 
-    def padded(self, x: Tensor) -> Tensor:
-        """[N, K] with zeros up to whole vectors."""
-        missing = self.sizes.width - self.sizes.count
-        return _dense(torch.nn.functional.pad(x, (0, missing)) if missing else x)
+    def operands(self, x: Tensor, fields: Any, z: Tensor, saved: Sequence[Tensor]) -> Any:
+        """The sizes and the first addresses that the kernel takes, and what must outlive it."""
+        size, points = self.sizes, saved[0].data_ptr()
+        given = *size, points, points + self.points * self.p * self.item
+        if not self.fused:
+            return (*given, saved[1].data_ptr(), 0, 0, 0), None
+        matrices = torch.nn.functional.pad(z.permute(1, 2, 0), (0, size.stride - size.count))
+        matrices, table = matrices.contiguous(), 0 if fields is None else fields.data_ptr()
+        return (*given, matrices.data_ptr(), x.data_ptr(), table, z.data_ptr()), matrices
 
-    def runner(self, compiled: Callable[..., None], **more: Tensor | None) -> Callable[..., None]:
-        """A function of a range of rows, and of the addresses of a task's own sums."""
-        given = {name: t.data_ptr() for name, t in (self.tensors | more).items() if t is not None}
-        shared, size = (*self.sizes, *Addresses(**given)[:-3]), self.sizes
-        entries = (size.block + 1) * size.stride + size.n + BYTES
+    def run(self, kernel: Any, given: Any, floats: Any, *tasks: tuple[int, int, int]) -> None:
+        """Each task is a range of rows, and the address of its own sums."""
+        room = bytearray(self.room * self.item)
+        at = -(-ctypes.addressof(ctypes.c_char.from_buffer(room)) // BYTES) * BYTES
+        for start, stop, sums in tasks:
+            kernel((start, stop, *given, at, sums), floats)
 
-        def run(start: int, stop: int, d_weights: int = 0, d_z: int = 0) -> None:
-            room = self.points.new_zeros(entries) if self.fused else self.points
-            compiled((start, stop, *shared, room.data_ptr(), d_weights, d_z), self.floats)
-
-        return run
-
-    def rounds(self, ends: list[int]) -> int:
+    def rounds(self, fields: Tensor | None) -> int:
         """Tasks that are so many apart have no point in common."""
-        if not self.fused or len(ends) < 3:
+        if fields is None or len(self.ends) < 3:
             return 1
-        fields, unseen = (
-            self.tensors["fields"].view(-1).numpy(),
-            np.full(len(self.points), 99, "i1"),
-        )
-        return 1 + _reach(fields, np.array(ends) * self.sizes.channels, unseen)
+        starts = np.array(self.ends[:-1]) * self.sizes.channels
+        lows, highs = (f.reduceat(fields.numpy().ravel(), starts) for f in (np.minimum, np.maximum))
+        first, second = np.nonzero((lows[:, None] <= highs) & (lows <= highs[:, None]))
+        return 1 + int((first - second).max())
+
+    def sum_tasks(self, given: Any, floats: Any, fields: Tensor | None, total: Any) -> None:
+        """Add the tasks' own sums to `total`, in an order that doesn't depend on the threads."""
+        kernel, tasks = self.kernels.compiled(self.dtype, True, self.fused), len(self.ends) - 1
+        if tasks == 1 and total.flags.c_contiguous:
+            self.run(kernel, given, floats, (0, self.rows, total.ctypes.data if total.size else 0))
+            return
+        rounds = self.rounds(fields)
+        at_once = max(torch.get_num_threads(), _PARTIAL_BYTES // max(1, total.nbytes))
+        apart = [range(first, tasks, rounds) for first in range(rounds)]
+        waves = [some[k : k + at_once] for some in apart for k in range(0, len(some), at_once)]
+        own = np.empty((len(waves[0]), *total.shape), self.kind)
+        first, ends = own.ctypes.data if total.size else 0, self.ends
+        for wave in waves:
+
+            def span(start: int, stop: int, wave: range = wave) -> None:
+                own[start:stop] = 0
+                places = ((wave[k], first + k * own.strides[0]) for k in range(start, stop))
+                self.run(kernel, given, floats, *((ends[k], ends[k + 1], at) for k, at in places))
+
+            parallel(span, len(wave), 3 * self.work * len(wave) / tasks)
+            with np.errstate(all="ignore"):
+                for part in own[: len(wave)]:
+                    total += part
 
 
 class Kernels:
     """Stands for a kernel module of `Operator`."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._scalars = parts, Scalars(parts, for_cpu.Kernels)
-        self._compiled = functools.cache(self._compiled)  # type: ignore[method-assign]
+        self.parts, self.rows = parts, [*map(for_cpu.Kernels, parts.definitions)]
+        self.compiled = functools.cache(self.compiled)  # type: ignore[method-assign]
+        self._plan = functools.lru_cache(256)(functools.partial(_Plan, self))
 
-    def _compiled(self, dtype: torch.dtype, gradient: bool, fused: bool) -> Callable[..., None]:
+    def compiled(self, dtype: torch.dtype, gradient: bool, fused: bool) -> Callable[..., None]:
         printer = functools.partial(Printer, fused=fused)
-        return printed(self._parts.program(dtype, gradient), printer, "fused" * fused)
+        return printed(self.parts.program(dtype, gradient), printer, "fused" * fused)
 
-    def _problem(self, args: Any, saved: Sequence[Tensor] = ()) -> _Problem:
-        return _Problem(self._parts, args, saved or self._scalars.forward(args[0], *args[2:]))
+    def _taken(self, x: Tensor, fields: Any, z: Tensor, bias: Tensor, *floats: float) -> Any:
+        rows, fields = (None, None) if fields is None else (len(fields), fields.long().contiguous())
+        x, z, bias = map(_dense, (x, z, bias))
+        plan = self._plan(x.dtype, x.shape[0], rows, z.shape)
+        return plan, x, fields, z, bias, (*map(float, floats),)
 
     def forward(self, *args: Any) -> Tensor:
         return self.forward_saving(*args)[0]
 
     def forward_saving(self, *args: Any) -> tuple[Tensor, ...]:
-        p = self._problem(args)
-        block, _, count, width = p.sizes[:4]
-        out = p.points.new_empty(p.rows, width)
-        run = p.runner(self._compiled(out.dtype, False, p.fused), out=out)
-        parallel(lambda a, b: run(a * block, min(b * block, p.rows)), -(-p.rows // block), p.work)
-        kept = p.points, p.weights, *([] if p.fused else [p.tensors["products"]])
-        return out if width == count else out[:, :count], *kept
+        plan, x, fields, z, bias, floats = self._taken(*args)
+        saved, out = plan.prepare(x, z, bias, floats), plan.new(plan.rows, plan.sizes.count)
+        given, _alive = plan.operands(x, fields, z, saved)
+        given = *given, out.data_ptr(), 0, 0
+
+        def span(start: int, stop: int) -> None:
+            ends = start * MOST_ROWS, min(stop * MOST_ROWS, plan.rows)
+            plan.run(plan.pairs, given, floats, (*ends, 0))
+
+        parallel(span, plan.blocks, plan.work)
+        return out, *saved
 
     def backward(
-        self, needs: Sequence[bool], grad: Tensor, *args: Any, saved: Sequence[Tensor] = ()
+        self, needs: Sequence[bool], grad: Tensor, *args: Any, saved: Any = None
     ) -> list[Tensor | None]:
-        p, (x, _, z), to_weight = self._problem(args, saved), args[:3], needs[2] or needs[3]
-        (of_point, of_weight), (_, channels, count, width, _, n, lead) = (
-            self._parts.scalars,
-            p.sizes,
-        )
-        new, grad = x.new_zeros if p.fused else x.new_empty, p.padded(grad)
-        d_x, d_z = new(len(x), of_point + n) if needs[0] else None, None
-        d_products = None if p.fused else torch.empty_like(grad)
-        if d_x is not None and not p.fused:
-            d_x[:, :of_point] = 0
-        compiled = self._compiled(x.dtype, True, p.fused)
-        run = p.runner(compiled, out=grad, d_x=d_x, d_products=d_products)
-        sizes = (
-            channels * of_weight * width,
-            count * channels * (of_weight + n) * p.fused * to_weight,
-        )
-        d_weights, summed = _in_tasks(p, run, sizes).split(sizes)
-        if to_weight:
-            d_z = (summed if p.fused else new(count, of_weight + n)).view(count, channels, -1)
-            d_z[..., :of_weight] = d_weights.view(channels, -1, width)[..., :count].permute(2, 0, 1)
-        if d_products is not None and d_x is not None:
-            torch.mm(d_products[:, :count], z.select(1, 0), out=d_x[:, of_point:])
-        if d_products is not None and d_z is not None:
-            torch.mm(d_products[:, :count].T, x[:, lead:], out=d_z[:, 0, of_weight:])
-        return self._scalars.backward(d_x, d_z, *args)
-
-
-def _in_tasks(p: _Problem, run: Callable[..., None], sizes: tuple[int, int]) -> Tensor:
-    """The sum of the tasks' own sums, in an order that doesn't depend on the number of threads."""
-    block, item = p.sizes.block, p.points.element_size()
-    blocks = -(-p.rows // block)
-    tasks = max(1, min(_TASKS, p.rows // (512 if p.fused else 128)))
-    ends = [min(p.rows, blocks * task // tasks * block) for task in range(tasks + 1)]
-    rounds, at_once = (
-        p.rounds(ends),
-        max(torch.get_num_threads(), _PARTIAL_BYTES // item // sum(sizes)),
-    )
-    total, waves = None, []
-    for first in range(rounds):
-        apart = range(first, tasks, rounds)
-        waves += [apart[k : k + at_once] for k in range(0, len(apart), at_once)]
-    own = p.points.new_empty(len(waves[0]), sum(sizes))
-    for wave in waves:
-
-        def span(start: int, stop: int, wave: range = wave) -> None:
-            for task, sums in zip(wave[start:stop], own[start:stop], strict=True):
-                first = sums.zero_().data_ptr()
-                run(ends[task], ends[task + 1], first, first + sizes[0] * item if sizes[1] else 0)
-
-        parallel(span, len(wave), 3 * p.work * len(wave) / tasks)
-        for sums in own[: len(wave)]:
-            total = (sums.clone() if tasks > 1 else sums) if total is None else total.add_(sums)
-    return total
+        plan, x, fields, z, bias, floats = self._taken(*args)
+        saved = [saved] if isinstance(saved, Tensor) else saved or plan.prepare(x, z, bias, floats)
+        (channels, count, _, n, lead), p, q, fused = plan.sizes, plan.p, plan.q, plan.fused
+        # Each of these rows has the gradient of the scalars, and then that of the vector.
+        to_x = plan.new(plan.points * needs[0], p + n)
+        to_z = plan.new(count * (needs[2] or needs[3]), channels, q + n)
+        grad, through = _dense(grad), plan.new(plan.rows * (not fused), count)
+        given, _alive = plan.operands(x, fields, z, saved)
+        given = *given, grad.data_ptr(), through.data_ptr(), to_x.data_ptr() * needs[0]
+        if fused:
+            to_x.zero_()
+        sums = to_z.numpy()[..., : q + n * fused]
+        sums[:] = 0
+        plan.sum_tasks(given, floats, fields, sums)
+        grads: list[Any] = [None] * 4
+        if needs[0]:
+            if not fused:
+                torch.mm(through, z.view(count, n), out=to_x[:, p:])
+            grads[0] = plan.new(*x.shape)
+            launch = self.rows[2].launcher_for((True,), plan.dtype, plan.kinds[0])
+            launch.run((*map(Tensor.data_ptr, (x, to_x, grads[0])),), floats)
+        if needs[2] or needs[3]:
+            if not fused:
+                torch.mm(through.T, x[:, lead:] if lead else x, out=to_z[:, 0, q:])
+            grads[2:] = plan.new(count, channels, n), plan.new(count, channels)
+            launch = self.rows[3].launcher_for((True, True), plan.dtype, *plan.kinds[1:])
+            launch.run((*map(Tensor.data_ptr, (z, bias, to_z, *grads[2:])),), floats)
+        return grads

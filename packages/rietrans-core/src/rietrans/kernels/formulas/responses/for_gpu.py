@@ -11,7 +11,7 @@ from rietrans._torch.precision import allows_tf32
 from rietrans.kernels.formulas import for_gpu
 from rietrans.kernels.formulas.program import Program
 from rietrans.kernels.formulas.responses import tiles
-from rietrans.kernels.formulas.responses.parts import Parts, Scalars
+from rietrans.kernels.formulas.responses.parts import Parts
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, blocks, launch
 
 _CHUNK_ENTRIES = 1 << 23  # of the channels whose gradients are in memory at once
@@ -28,7 +28,7 @@ _INPUTS = "product", "tl.load(point + {})", "tl.load(weight + {})", "above"
 
 
 def text(program: Program, floats: Sequence[float]) -> str:
-    lines = [f"FLOAT{k}: tl.constexpr = float('{value}')" for k, value in enumerate(floats)]
+    lines = for_gpu.constants(floats)
     for n, name in program.names.items():
         given = n.op == "entry" and f"{name} = {_INPUTS[n.value[0]].format(n.value[1])}"
         lines.append(given or for_gpu.statement(program, n))
@@ -81,7 +81,7 @@ class Kernels:
     """Stands for a kernel module of `Operator`."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, self._scalars = parts, Scalars(parts, for_gpu.Kernels)
+        self._parts, self._rows = parts, [*map(for_gpu.Kernels, parts.definitions)]
         self._pair = functools.cache(self._pair)  # type: ignore[method-assign]
 
     def _pair(self, gradient: bool, dtype: torch.dtype, *floats: float) -> Any:
@@ -89,7 +89,12 @@ class Kernels:
         return for_gpu.compiled(program, text(program, floats))
 
     def _problem(self, args: Any, saved: Sequence[Tensor] = ()) -> _Problem:
-        return _Problem(self._parts, args, saved or self._scalars.forward(args[0], *args[2:]))
+        x, _, z, bias, *floats = args
+        saved = saved or [
+            self._rows[0].forward(x, *floats, x.dtype),
+            self._rows[1].forward(z, bias.unsqueeze(-1), *floats, x.dtype),
+        ]
+        return _Problem(self._parts, args, saved)
 
     def forward(self, *args: Any) -> Tensor:
         return self.forward_saving(*args)[0]
@@ -135,7 +140,13 @@ class Kernels:
                 torch.bmm(through, p.z[:, chunk].transpose(0, 1), out=part[..., of_point:])
                 if index is not None:
                     d_x.index_add_(0, index, part.flatten(0, 1))
-        return self._scalars.backward(d_x, d_z, *args)
+        rest, grads = (*args[4:], x.dtype), list[Any]([None] * 4)
+        if d_x is not None:
+            grads[:1] = self._rows[2].backward([True], d_x, x, *rest)
+        if d_z is not None:
+            grads[2:] = self._rows[3].backward([True] * 2, d_z, p.z, args[3].unsqueeze(-1), *rest)
+            grads[3] = grads[3].squeeze(-1)
+        return grads
 
     def variant(self, x: Tensor, fields: Any, z: Tensor, bias: Tensor, *floats: float) -> Hashable:
         count, channels, n = z.shape

@@ -1,9 +1,10 @@
 """Prints the CPU's kernel: a block of rows goes through all channels while it is in the cache.
 
-The outputs lie in the lanes. With several channels or with fields, the products are made here and
+The outputs lie in the lanes. If `fused`, the products are made here and
 never reach memory. Otherwise they are given.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,32 +21,27 @@ _TOGETHER = 4  # rows, whose long chains of steps overlap
 
 
 class Sizes(NamedTuple):
-    block: Any  # rows, a multiple of `ROWS`
     channels: Any
     count: Any  # K
-    width: Any  # K, rounded up to whole vectors
-    stride: Any  # of the rows of `matrices` and `room`
+    stride: Any  # of rows that are padded to whole vectors
     n: Any
     lead: Any
 
 
-class Addresses(NamedTuple):
+class _Addresses(NamedTuple):
     """Each is 0 if the tensor is absent. A point has p scalars, and a weight q."""
 
     points: Any  # [M, p]
-    weights: Any  # [C, q, width]
-    out: Any  # the responses or their gradient, [N, width]
-    products: Any = 0  # [N, width]
-    x: Any = 0  # [M, lead + n]
-    fields: Any = 0
-    matrices: Any = 0  # [C, n, stride]
-    z: Any = 0  # [K, C, n]
-    d_x: Any = 0  # [M, p + n]
-    d_products: Any = 0
-    # The rest are each task's own.
-    room: Any = 0  # [block + 1, stride], and q + n numbers more
-    d_weights: Any = 0  # as `weights`
-    d_z: Any = 0  # [K, C, q + n]
+    weights: Any  # [K, C, q]
+    factor: Any  # the products [N, K]; or if fused, the weights as [C, n, stride]
+    x: Any  # [M, lead + n]
+    fields: Any
+    z: Any  # [K, C, n]
+    out: Any  # the responses or their gradient, [N, K]
+    d_products: Any
+    d_x: Any  # [M, p + n]
+    room: Any  # [2q, stride] for a channel's scalars and their sums, then [rows + 1, stride], and n
+    d_z: Any  # the task's own [K, C, q], or if fused [K, C, q + n]
 
 
 class Printer(Steps):
@@ -57,8 +53,8 @@ class Printer(Steps):
         self.p, self.q = (port.length.entries for port in program.inputs[1:3])
         self.start, self.stop, *given = integers
         self.size = Sizes(*given[: len(Sizes._fields)])
-        self.given = Addresses(*given[len(Sizes._fields) :])
-        self.at = Addresses(*(b.inttoptr(a, TYPES[self.dtype].as_pointer()) for a in self.given))
+        self.given = _Addresses(*given[len(Sizes._fields) :])
+        self.at = _Addresses(*(b.inttoptr(a, TYPES[self.dtype].as_pointer()) for a in self.given))
         self.index, self.sums = (
             self.room(intp, MOST_ROWS),
             self.room(self.vector, MOST_ROWS * self.p),
@@ -76,117 +72,158 @@ class Printer(Steps):
         return self.b.if_then(self.b.icmp_unsigned("!=", address, intp(0)))
 
     def print(self) -> None:
-        b, size = self.b, self.size
-        with loop(b, self.start, self.stop, size.block) as (self.first, _):
-            self.rows = self.least(b.sub(self.stop, self.first), size.block)
-            with loop(b, intp(0), size.channels, intp(1)) as (self.channel, _):
+        b = self.b
+        with loop(b, self.start, self.stop, intp(MOST_ROWS)) as (self.first, _):
+            self.rows = self.least(b.sub(self.stop, self.first), intp(MOST_ROWS))
+            with loop(b, intp(0), self.size.channels, intp(1)) as (self.channel, _):
+                self.find_weights()
                 if self.fused:
                     self.find_points()
                     self.multiply()
-                together = _TOGETHER
-                whole = b.and_(self.rows, intp(-together))
-                for start, stop, step in (intp(0), whole, together), (whole, self.rows, 1):
+                whole = b.and_(self.rows, intp(-_TOGETHER))
+                for start, stop, step in (intp(0), whole, _TOGETHER), (whole, self.rows, 1):
                     with loop(b, start, stop, intp(step)) as (i, _):
                         self.pairs([b.add(i, intp(k)) for k in range(step)])
                 if self.backward:
                     with self.if_given(self.given.d_x):
-                        self.add_sums()
-                if self.fused and self.backward:
-                    self.multiply_back()
+                        self.add_to_points()
+                        if self.fused:
+                            self.multiply_to_points()
+                    with self.if_given(self.given.d_z):
+                        self.add_to_weights()
+                        if self.fused:
+                            self.multiply_to_weights()
+
+    def in_room(self, i: Any, skipped: int | None = None) -> Any:
+        """The block's row i, or a row of the scalars before those."""
+        return self.row(
+            self.at.room,
+            self.b.add(i, intp(2 * self.q if skipped is None else skipped)),
+            self.size.stride,
+        )
+
+    def of_weight(self, pointer: Any, k: Any, length: Any, skipped: int = 0) -> Any:
+        b = self.b
+        return self.row(pointer, b.add(b.mul(k, self.size.channels), self.channel), length, skipped)
+
+    def find_weights(self) -> None:
+        """Their scalars, into the lanes."""
+        b = self.b
+        with loop(b, intp(0), self.size.count, intp(1)) as (k, _):
+            for j in range(self.q):
+                scalar = b.load(self.of_weight(self.at.weights, k, intp(self.q), j))
+                b.store(scalar, b.gep(self.in_room(intp(j), 0), [k]))
+
+    def add_to_weights(self) -> None:
+        b, length = self.b, self.b.add(intp(self.q), self.size.n if self.fused else intp(0))
+        with loop(b, intp(0), self.size.count, intp(1)) as (k, _):
+            for j in range(self.q):
+                own = b.gep(self.in_room(intp(j), self.q), [k])
+                place = self.of_weight(self.at.d_z, k, length, j)
+                b.store(b.fadd(b.load(place), b.load(own)), place)
+                b.store(self.number(0.0), own)
 
     def find_points(self) -> None:
         b, last = self.b, self.b.sub(self.rows, intp(1))
         fields = b.inttoptr(self.given.fields, intp.as_pointer())
-        with loop(b, intp(0), self.size.block, intp(1)) as (i, _):
-            row = self.row(fields, b.add(self.first, self.least(i, last)), self.size.channels)
-            b.store(b.load(b.gep(row, [self.channel])), b.gep(self.index, [i]))
+        with loop(b, intp(0), intp(MOST_ROWS), intp(1)) as (i, _):
+            row = b.mul(b.add(self.first, self.least(i, last)), self.size.channels)
+            b.store(place := b.add(row, self.channel), b.gep(self.index, [i]))
+            with self.if_given(self.given.fields):
+                b.store(b.load(b.gep(fields, [place])), b.gep(self.index, [i]))
 
     def vector_of(self, i: Any) -> Any:
         b, size = self.b, self.size
         return self.row(b.gep(self.at.x, [size.lead]), self.point(i), b.add(size.n, size.lead))
 
-    def in_room(self, i: Any) -> Any:
-        return self.row(self.at.room, i, self.size.stride)
-
     def multiply(self) -> None:
         b, size = self.b, self.size
-        matrix = self.row(self.at.matrices, b.mul(self.channel, size.n), size.stride)
+        matrix = self.row(self.at.factor, b.mul(self.channel, size.n), size.stride)
+        width = b.and_(b.add(size.count, intp(self.lanes - 1)), intp(-self.lanes))
         Product(
             self.vector_of, intp(1), lambda d: self.row(matrix, d, size.stride), self.in_room, False
-        ).print(self, self.rows, size.n, size.width, padded=True)
+        ).print(self, self.rows, size.n, width, padded=True)
 
-    def multiply_back(self) -> None:
-        """From the products' gradient, which is in `room`, to those of the vectors."""
-        b, size, at = self.b, self.size, self.at
+    # These two take the products' gradient, which has taken their place in the room.
 
-        def of_weight(pointer: Any, k: Any, skipped: int) -> Any:
-            place = b.add(b.mul(k, size.channels), self.channel)
-            return self.row(pointer, place, b.add(size.n, intp(skipped)), skipped)
+    def multiply_to_points(self) -> None:
+        b, size = self.b, self.size
 
-        def within(i: Any, end: Any, row: Any) -> Any:
-            return b.select(b.icmp_signed("<", i, end), row, self.in_room(size.block))
+        def out(i: Any) -> Any:
+            row = self.row(self.at.d_x, self.point(i), b.add(size.n, intp(self.p)), self.p)
+            return self.within(i, self.rows, row)
 
-        def d_x(i: Any) -> Any:
-            row = self.row(at.d_x, self.point(i), b.add(size.n, intp(self.p)), self.p)
-            return within(i, self.rows, row)
+        Product(
+            self.in_room, intp(1), lambda k: self.of_weight(self.at.z, k, size.n), out, True
+        ).print(self, self.rows, size.count, size.n)
 
-        def d_z(k: Any) -> Any:
-            return within(k, size.count, of_weight(at.d_z, k, self.q))
+    def multiply_to_weights(self) -> None:
+        b, size = self.b, self.size
 
-        with self.if_given(self.given.d_x):
-            product = Product(self.in_room, intp(1), lambda k: of_weight(at.z, k, 0), d_x, True)
-            product.print(self, self.rows, size.count, size.n)
-        with self.if_given(self.given.d_z):
-            product = Product(lambda k: b.gep(at.room, [k]), size.stride, self.vector_of, d_z, True)
-            product.print(self, size.count, self.rows, size.n)
+        def out(k: Any) -> Any:
+            row = self.of_weight(self.at.d_z, k, b.add(size.n, intp(self.q)), self.q)
+            return self.within(k, size.count, row)
+
+        Product(
+            lambda k: b.gep(self.in_room(intp(0)), [k]), size.stride, self.vector_of, out, True
+        ).print(self, size.count, self.rows, size.n)
+
+    def within(self, i: Any, end: Any, row: Any) -> Any:
+        """The row, or past the end a spare one."""
+        return self.b.select(self.b.icmp_signed("<", i, end), row, self.in_room(intp(MOST_ROWS)))
 
     def pairs(self, rows: list[Any]) -> None:
         """These rows of the block with all weights of the channel."""
-        b, size, at = self.b, self.size, self.at
+        b, at, count = self.b, self.at, self.size.count
 
         def of_rows(pointer: Any) -> list[Any]:
-            return [self.row(pointer, b.add(self.first, i), size.width) for i in rows]
+            return [self.row(pointer, b.add(self.first, i), count) for i in rows]
 
-        def of_channel(pointer: Any) -> list[Any]:
-            first = b.mul(self.channel, intp(self.q))
-            return [self.row(pointer, b.add(first, intp(k)), size.width) for k in range(self.q)]
+        def read(pointer: Any, padded: bool = False) -> Any:
+            mask = None if padded else inside
+            return emit.load_some(b, self.lanes_at(pointer, j), mask, self.vector)
 
-        def read(pointer: Any) -> Any:
-            return emit.load_some(b, self.lanes_at(pointer, j), None, self.vector)
+        def write(pointers: list[Any], values: list[Any], padded: bool = False) -> None:
+            def store(mask: Any) -> None:
+                for pointer, value in zip(pointers, values, strict=True):
+                    emit.store_some(b, self.lanes_at(pointer, j), mask, value)
 
-        def write(pointer: Any, value: Any) -> None:
-            emit.store_some(b, self.lanes_at(pointer, j), None, value)
+            if padded:
+                store(None)
+                return
+            # Before AVX-512, a masked store may be very slow.
+            with b.if_else(b.icmp_signed(">=", left, intp(self.lanes))) as branches:
+                for branch, mask in zip(branches, (None, inside), strict=True):
+                    with branch:
+                        store(mask)
 
         points, outs = [*map(self.point, rows)], of_rows(at.out)
-        products = [*map(self.in_room, rows)] if self.fused else of_rows(at.products)
-        d_products = products if self.fused else of_rows(at.d_products)
+        products = [*map(self.in_room, rows)] if self.fused else of_rows(at.factor)
         sums = [[self.room(self.vector) for _ in range(self.p)] for _ in rows]
         for total in (total for row in sums for total in row):
             b.store(self.all(0.0), total)
-        with loop(b, intp(0), size.width, intp(self.lanes)) as (j, _):
-            weight = [*map(read, of_channel(at.weights))]
+        with loop(b, intp(0), count, intp(self.lanes)) as (j, _):
+            inside = self.first_lanes(left := self.least(b.sub(count, j), intp(self.lanes)))
+            weight = [read(self.in_room(intp(k), 0), True) for k in range(self.q)]
             inputs = [
-                [[read(product)], self.scalars_of(point), weight, [read(out)]]
+                [[read(product, self.fused)], self.scalars_of(point), weight, [read(out)]]
                 for product, point, out in zip(products, points, outs, strict=True)
             ]
             results = self.evaluate(inputs)
+            values = [result[0][0] for result in results]
             if self.backward:
-                for (through, by_point, _), place, own in zip(
-                    results, d_products, sums, strict=True
-                ):
-                    write(place, through[0])
-                    for total, value in zip(own, by_point, strict=True):
-                        b.store(self.plus(b.load(total), value), total)
-                for k, place in enumerate(of_channel(at.d_weights)):
-                    total = read(place)
-                    for result in results:
-                        total = self.plus(total, result[2][k])
-                    write(place, total)
+                for own, result in zip(sums, results, strict=True):
+                    for total, value in zip(own, result[1], strict=True):
+                        before = b.load(total)
+                        b.store(b.select(inside, self.plus(before, value), before), total)
+                for k in range(self.q):
+                    place, terms = self.in_room(intp(k), self.q), (r[2][k] for r in results)
+                    write([place], [functools.reduce(self.plus, terms, read(place, True))], True)
+                write(products if self.fused else of_rows(at.d_products), values, self.fused)
             else:
                 later = b.icmp_signed(">", self.channel, intp(0))
-                for out, given, ((value,),) in zip(outs, inputs, results, strict=True):
-                    before = b.select(later, given[3][0], self.all(0.0))
-                    write(out, self.plus(before, value) if self.fused else value)
+                earlier = (b.select(later, given[3][0], self.all(0.0)) for given in inputs)
+                write(outs, [*map(self.plus, earlier, values)] if self.fused else values)
         for i, own in zip(rows, sums, strict=True):
             for k, total in enumerate(own if self.backward else []):
                 b.store(b.load(total), self.row(self.sums, i, intp(self.p), k))
@@ -195,17 +232,17 @@ class Printer(Steps):
         places = (self.row(self.at.points, point, intp(self.p), k) for k in range(self.p))
         return [self.splat(self.b.load(place)) for place in places]
 
-    def add_sums(self) -> None:
+    def add_to_points(self) -> None:
         """Those over the lanes, to the gradient of the points' scalars."""
         b, p, numbers = self.b, intp(self.p), self.room(self.number, MOST_ROWS * self.p)
         with loop(b, intp(0), b.mul(self.rows, p), intp(self.lanes)) as (i, _):
             vectors = [b.load(b.gep(self.sums, [b.add(i, intp(k))])) for k in range(self.lanes)]
-            b.store(emit.sum_each(b, vectors), self.lanes_at(numbers, i))
+            b.store(emit.fold_each(b, vectors, self.plus), self.lanes_at(numbers, i))
         with loop(b, intp(0), self.rows, intp(1)) as (i, _):
             row = self.row(self.at.d_x, self.point(i), b.add(self.size.n, p))
             for k in range(self.p):
                 place, value = b.gep(row, [intp(k)]), b.load(self.row(numbers, i, p, k))
-                b.store(b.fadd(b.load(place), value), place)
+                b.store(b.fadd(b.load(place), value) if self.fused else value, place)
 
     def evaluate(self, inputs: list[list[list[Any]]]) -> list[list[list[Any]]]:
         """The program on each of these inputs, a step at a time."""

@@ -3,13 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from rietrans.kernels.formulas.definition import Definition
-from rietrans.kernels.formulas.kernels import Kernels
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.formulas.tracing import Length
 
@@ -48,6 +46,8 @@ class Parts:
             f"{name}_point", point, [Length(lead, True)], self.floats, example=example
         )
         self.weight = Definition(f"{name}_weight", weight, [Length(0, True), _ONE], self.floats)
+        backward = _with_vector(self.point, lead), _with_vector(self.weight, 0)
+        self.definitions = self.point, self.weight, *backward
         self.program = functools.cache(self.program)  # type: ignore[method-assign]
 
     @functools.cached_property
@@ -71,31 +71,3 @@ class Parts:
         if gradient:
             return Program.of_gradient(self.name, trace, ports, [True] * 3)
         return Program.of_value(self.name, trace, ports[:-1], ports[-1])
-
-
-class Scalars:
-    """The kernels on one device for the points and the weights, before the pairs and after them."""
-
-    def __init__(self, parts: Parts, kernels: Callable[[Definition], Kernels]) -> None:
-        self.of_point, self.of_weight = kernels(parts.point), kernels(parts.weight)
-        self.to_point = kernels(_with_vector(parts.point, parts.lead))
-        self.to_weight = kernels(_with_vector(parts.weight, 0))
-
-    def forward(self, x: Tensor, weight: Tensor, bias: Tensor, *floats: float) -> list[Tensor]:
-        """Those of the points [M, ·] and of the weights [K, C, ·]."""
-        return [
-            self.of_point.forward(x, *floats, x.dtype),
-            self.of_weight.forward(weight, bias.unsqueeze(-1), *floats, x.dtype),
-        ]
-
-    def backward(
-        self, d_x: Tensor | None, d_weight: Tensor | None, *args: Any
-    ) -> list[Tensor | None]:
-        """The response's gradients. A given row has that of its scalars, and then its vector's."""
-        (x, _, weight, bias, *floats), d_bias = args, None
-        if d_x is not None:
-            (d_x,) = self.to_point.backward([True], d_x, x, *floats, x.dtype)
-        if d_weight is not None:
-            given = weight, bias.unsqueeze(-1), *floats, x.dtype
-            d_weight, d_bias = self.to_weight.backward([True, True], d_weight, *given)
-        return [d_x, None, d_weight, None if d_bias is None else d_bias.squeeze(-1)]

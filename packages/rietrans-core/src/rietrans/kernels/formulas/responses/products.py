@@ -52,6 +52,8 @@ class Product(NamedTuple):
         def places() -> list[Any]:
             return [s.lanes_at(row, j) for row in map(self.out, rows) for j in columns]
 
+        for place in places() if self.adds else ():
+            emit.prefetch(b, place)
         for total in sums:
             b.store(s.all(0.0), total)
         with loop(b, intp(0), depth, intp(1)) as (d, _):

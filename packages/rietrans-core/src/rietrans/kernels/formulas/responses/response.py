@@ -80,7 +80,7 @@ class Response(Operator[Tensor]):
         )
         self._version = version_of(parts.pair, parts.point.function, parts.weight.function)
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, x: Tensor, fields: Tensor | None, weight: Tensor, bias: Tensor, *floats: float
     ) -> Tensor:
         # The kernels take bare addresses.
@@ -91,7 +91,8 @@ class Response(Operator[Tensor]):
                 f"floats, got {x.dtype}, {weight.dtype}, {bias.dtype} and {len(floats)}"
             )
         if (
-            rows[1:] != (n + self.parts.lead,)
+            len(rows) != 2
+            or rows[1] != n + self.parts.lead
             or bias.shape != (count, channels)
             or (rows[0] % channels if fields is None else fields.shape[1:] != (channels,))
         ):

@@ -1,0 +1,63 @@
+"""`SOLVE` on the CPU, by conjugate gradients. These matrices are well conditioned."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rietrans.kernels.cpu.jit import helper, kernel, reduction
+from rietrans.kernels.cpu.lanes import Array
+
+
+@reduction
+def dot(x: Array, y: Array) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += x[j] * y[j]
+    return total
+
+
+@helper
+def solve(matrix: Array, target: Array, eps: float, out: Array, room: Array) -> bool:
+    """Whether it curves down. `room` is [3, n]."""
+    n, scale, (residual, direction, image) = len(out), 1e-300, (room[0], room[1], room[2])
+    for j in range(n):
+        scale = max(scale, abs(target[j]))  # or the squares of a small gradient would underflow
+    for j in range(n):
+        residual[j] = direction[j] = target[j] / scale
+    first = size = dot(residual, residual)
+    for j in range(n):
+        out[j] = 0 * size
+    for count in range(4 * n + 20):
+        if size <= eps * eps * first or size != size:
+            break
+        for j in range(n):
+            image[j] = dot(matrix[j], direction)
+        curve = dot(direction, image)
+        step = 1.0 * (count == 0) if curve <= 0 else size / curve
+        for j in range(n):
+            out[j] += step * scale * direction[j]
+            residual[j] -= step * image[j]
+        if curve <= 0:
+            return True
+        before, size = size, dot(residual, residual)
+        for j in range(n):
+            direction[j] = residual[j] + size / before * direction[j]
+    return False
+
+
+@kernel
+def _solve(
+    matrices: Array, targets: Array, eps: float, outs: Array, downs: Array, room: Array
+) -> None:
+    for group in range(len(matrices)):
+        downs[group] = solve(matrices[group], targets[group], eps, outs[group], room)
+
+
+def forward(hessian: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    *batch, n = target.shape
+    given = np.ascontiguousarray(target.numpy(force=True), np.float64).reshape(-1, n)
+    out, down = np.empty_like(given), np.empty(len(given), bool)
+    matrices = hessian.contiguous().numpy().reshape(-1, n, n)
+    _solve(matrices, given, torch.finfo(hessian.dtype).eps, out, down, np.empty((3, n)))
+    solution = torch.from_numpy(out.reshape(*batch, n)).to(target.dtype)
+    return solution, torch.from_numpy(down.reshape(*batch, 1))

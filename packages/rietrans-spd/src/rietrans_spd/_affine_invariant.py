@@ -1,9 +1,11 @@
 """The affine-invariant metric."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from rietrans.extend import StagedManifold
+from rietrans.extend import Average, StagedManifold
 from rietrans.kernels.functions import Exp, Identity, Log, Power
 from rietrans.kernels.numerics import length_of, to_widest
 from rietrans.kernels.spectrum import EIGH, Spectrum
@@ -36,6 +38,21 @@ class _Arithmetic(MatrixArithmetic):
     def offset(self, p: Tensor, x: Tensor) -> Tensor:
         relative = rounded_positive(congruent(rounded_positive(p).map(Power(-0.5)), x))
         return self.manifold._metric.coords_of(relative, Log())
+
+    def hessian(
+        self, p: Tensor, x: Tensor, steps: Tensor, average: Average
+    ) -> Callable[[Tensor], Tensor]:
+        """In a step's axes it multiplies by δ coth δ, for half the difference δ of eigenvalues."""
+        metric = self.manifold._metric
+        _, values, axes, _ = Spectrum.of(metric.matrix(steps.to(self.dtype)))
+        half = ((values.unsqueeze(-1) - values.unsqueeze(-2)).abs() / 2).clamp_min(1e-9)
+        factors = (half / half.tanh()).to(self.dtype)
+
+        def times(c: Tensor) -> Tensor:
+            turned = axes.mT @ average.spread(metric.matrix(c.to(self.dtype))) @ axes
+            return metric.coords(average.of(axes @ (turned * factors) @ axes.mT))
+
+        return times
 
 
 class AffineInvariant(SPD, StagedManifold):

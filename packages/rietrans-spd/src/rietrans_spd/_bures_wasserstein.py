@@ -1,13 +1,13 @@
 """The Bures-Wasserstein metric."""
 
-import math
+from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from rietrans.extend import StagedManifold
+from rietrans.extend import Average, StagedManifold
 from rietrans.kernels.blockwise import ENTRIES
 from rietrans.kernels.functions import Identity, Power
 from rietrans.kernels.numerics import (
@@ -19,7 +19,7 @@ from rietrans.kernels.numerics import (
     symmetric,
     to_widest,
 )
-from rietrans.kernels.spectrum import EIGH, Spectrum, diagonal_lyapunov
+from rietrans.kernels.spectrum import EIGH, Spectrum
 from rietrans_spd._math.bures_lift import aligned_root, carry
 from rietrans_spd._math.spd import (
     SPD,
@@ -34,44 +34,17 @@ from rietrans_spd._math.spd import (
 from rietrans_spd.kernels import PAIR
 from rietrans_spd.kernels.charts import CONVERT, EIGH_OF_COORDS, Chart
 from rietrans_spd.kernels.coordinates import from_spectrum, from_symmetric, to_symmetric
+from rietrans_spd.kernels.division import divided, pair_roots
 from rietrans_spd.kernels.limits import Limits
 from rietrans_spd.kernels.response import RESPONSE, bures_pair, respond
 
-_FRACTIONS = {torch.float32: (17, 18), torch.float64: (36, 62)}  # errors of 6e-8 and 8e-14
 _NEAR = {torch.float32: 1e-4, torch.float64: 1e-2}  # of the traces, below which dist² cancels
-
-
-def _fractions(span: float, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
-    """Poles t and weights w, [count, 1], with Σ w / (x + t) = x^(−½) for x from exp(−span) to 1.
-
-    It is the midpoint rule for (2/π) ∫ ds / (x + s²), after the substitution of Jacobi's sc, which
-    is elementary for so wide a span. A table from the host would break a CUDA graph.
-    """
-    end = span / 2 + math.log(4)
-    step = end / count
-    v = torch.linspace(step / 2, end - step / 2, count, dtype=like.dtype, device=like.device)[
-        :, None
-    ]
-    near = 1 - (-2 * v).exp()
-    far = near.flip(0)
-    s = 2 * (v - end).exp() * near / far
-    return s * s, (2 / math.pi * step) * s * (2 / near + 2 / far - 3)
 
 
 class _Arithmetic(MatrixArithmetic):
     """A step from p to (I + L) p (I + L) has the coordinates of Lᵢⱼ √((λᵢ + λⱼ)/2), in p's axes."""
 
     manifold: "BuresWasserstein"
-
-    def _divided(self, p: Spectrum, v: Tensor) -> Tensor:
-        """vᵢⱼ / √((λᵢ + λⱼ)/2) in p's axes, through Lyapunov solutions for their derivatives."""
-        poles, weights = _fractions(*_FRACTIONS[self.dtype], v)
-        top = p.values[..., -1:].unsqueeze(-1)
-        values = p.values.unsqueeze(-2) + top * poles
-        cores = p.core(Identity()).unsqueeze(-3) + (top * poles).unsqueeze(-1) * eye(v)
-        terms = diagonal_lyapunov(cores, values, (p.vectors.mT @ v @ p.vectors).unsqueeze(-3))
-        inner = (terms * (2 * top.sqrt() * weights).unsqueeze(-1)).sum(-3)
-        return congruent(p.vectors, inner)
 
     def exp0(self, c: Tensor) -> Tensor:
         return self.manifold._coordinates.exp0(to_widest(c), self.dtype)
@@ -80,9 +53,8 @@ class _Arithmetic(MatrixArithmetic):
         return from_spectrum(rounded_positive(x), Power(0.5, offset=-1.0)).to(self.dtype)
 
     def shift(self, p: Tensor, c: Tensor) -> Tensor:
-        step = self._divided(
-            rounded_positive(p), to_symmetric(shorten_huge(to_widest(c)), self.manifold.n)
-        )
+        v = to_symmetric(shorten_huge(to_widest(c)), self.manifold.n)
+        step = divided(rounded_positive(p), v, self.dtype)
         return congruent(Limits.of(self.dtype).root(step).map(Identity()), p)
 
     def offset(self, p: Tensor, x: Tensor) -> Tensor:
@@ -90,7 +62,26 @@ class _Arithmetic(MatrixArithmetic):
         root = base.map(Power(0.5))
         # With the optimal map T = I + L, this is (T p + p T) / 2.
         image = base.map(Power(-0.5)) @ rounded_positive(congruent(root, x)).map(Power(0.5)) @ root
-        return from_symmetric(self._divided(base, symmetric(image) - p))
+        return from_symmetric(divided(base, symmetric(image) - p, self.dtype))
+
+    def hessian(
+        self, p: Tensor, x: Tensor, steps: Tensor, average: Average
+    ) -> Callable[[Tensor], Tensor]:
+        """From T p T = x, for the optimal map T: its change is a Lyapunov solution."""
+        _, values, axes, _ = rounded_positive(p)
+        sides, roots = values.sqrt().unsqueeze(-2), pair_roots(values)
+        relative = rounded_positive(congruent(average.spread((axes * sides).mT), x))
+        basis = (relative.vectors / average.spread(sides.mT)).to(self.dtype)
+        inverse = relative.values.rsqrt()
+        factors = (2 / (inverse.unsqueeze(-1) + inverse.unsqueeze(-2))).to(self.dtype)
+
+        def times(c: Tensor) -> Tensor:
+            v = axes.mT @ to_symmetric(c, self.manifold.n) @ axes * roots
+            turned = basis.mT @ average.spread(v.to(self.dtype)) @ basis
+            change = average.of(basis @ (turned * factors) @ basis.mT)
+            return from_symmetric(axes @ (change * roots) @ axes.mT)
+
+        return times
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         # Picking out the near pairs would make a GPU wait, and small sets don't fill the lanes.

@@ -41,6 +41,7 @@ class Reflections(RowArithmetic):
 class FastSphere(PlainSphere, StagedManifold):
     arithmetic: ClassVar[type[Arithmetic]] = Reflections
     operators = (TO_POINTS, TO_COORDS, *formulas.FORMULAS)
+    reads_origin = True
 
     def exp0(self, c: Tensor) -> Tensor:
         return formulas.exp0(c)

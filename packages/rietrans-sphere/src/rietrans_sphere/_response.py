@@ -21,7 +21,7 @@ def _pair(product: Tensor, point: Tensor, weight: Tensor, faded: float, least: f
     (t, factor), (cos, sin_z, sin_u) = point.split(1, -1), weight.split(1, -1)
     along = factor * product
     square = (0.5 + 0.5 * (t * cos + along * sin_u)).clamp_min(least)  # cos²(d/2)
-    half = square.sqrt()
+    half: Tensor = square.sqrt()
     lever: Tensor = along * cos - t * sin_z
     return lever * fading(square + (1 - faded)) * arc_ratio(half) / half
 

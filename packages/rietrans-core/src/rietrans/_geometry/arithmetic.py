@@ -1,5 +1,6 @@
 """The steps that normalisation, pooling and residuals are made of."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import torch
@@ -49,7 +50,7 @@ class Arithmetic:
     """
 
     # What a subclass does in a way of its own.
-    _embeds = _unembeds = _renormalises = _rescales = _averages = _has_mean = False
+    _embeds = _unembeds = _renormalises = _rescales = _averages = _has_mean = _bends = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -59,7 +60,7 @@ class Arithmetic:
 
         cls._embeds, cls._unembeds = own("embed"), own("unembed")
         cls._renormalises, cls._rescales = own("renormalise"), own("rescale")
-        cls._averages, cls._has_mean = own("mean", "hold"), own("mean")
+        cls._averages, cls._has_mean, cls._bends = own("mean", "hold"), own("mean"), own("hessian")
 
     def __init__(self, manifold: "Manifold", dtype: torch.dtype) -> None:
         self.manifold, self.dtype = manifold, dtype
@@ -133,6 +134,15 @@ class Arithmetic:
     def mean(self, x: Tensor, average: Average) -> Tensor:
         """The Fréchet means of held points, by a search. That of an empty segment is the origin."""
         return frechet_mean(self, x, average)[0]
+
+    def hessian(
+        self, p: Tensor, x: Tensor, steps: Tensor, average: Average
+    ) -> Callable[[Tensor], Tensor] | None:
+        """For a mean's gradient: multiplies coordinates by the Hessian of half the average dist².
+
+        `steps` lead from the means `p` to the points `x`. With None, autograd gives each product.
+        """
+        return None
 
     # These three are made of the others. They pass over all points, so they are worth a kernel.
 

@@ -28,6 +28,8 @@ def settle(cls: Any) -> None:
         cls._has_stages = True
         if "response" not in own:  # whatever the order of the bases
             cls.response = bases["staged"].response
+    if own & (_STAGES | {"respond_faded"}) and "reads_origin" not in own:
+        cls.reads_origin = False
     # An inherited way of fading would pass over a response of the class's own.
     if own & {"response", "respond"} and not own & {"fade_step", "respond_faded"}:
         cls.fade_step = generic.fade_step

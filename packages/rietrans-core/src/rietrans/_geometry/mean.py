@@ -149,8 +149,8 @@ def _solve(
         return sum_over_processes(x, problem.processes)
 
     with torch.no_grad():
-        target, d_cost, solution = summed(target), summed(d_cost), None
-        if a._has_hessian(len(x), average):
+        target, d_cost, times = summed(target), summed(d_cost), None
+        if explicit := a._has_hessian(len(x), average):
             hessian = hessian if hessian.shape[-1] else a._hessian(anchor, x, average)
             solution = SOLVE(hessian, target)[0]
             if not any(needs):
@@ -158,23 +158,39 @@ def _solve(
             if grads := a._sums_gradient(anchor, x, problem.weights, needs, solution, d_cost):
                 return [solution, *grads]
     with recording():
-        shift = torch.zeros_like(target, requires_grad=True) if solution is None else None
         inputs: list[Any] = [t if t is None else t.detach() for t in args[:3]]
-        varied = [t.requires_grad_() for t in compress(inputs, needs)]
-        sums = _sums(shift, anchor.detach(), *inputs, *args[3:])
+        varied, given = [t.requires_grad_() for t in compress(inputs, needs)], (*inputs, *args[3:])
+        if explicit:
+            sums = _sums(None, anchor.detach(), *given)
+        elif a._bends:
+            sums, times = _with_closed_hessian(anchor.detach(), _Problem(*given))
+        if not explicit and times is None:
+            shift = torch.zeros_like(target, requires_grad=True)
+            sums = _sums(shift, anchor.detach(), *given)
 
-        def times(c: Tensor) -> Tensor:
-            return -summed(
-                torch.autograd.grad(sums[0], cast(Tensor, shift), c, retain_graph=True)[0]
-            )
+            def times(c: Tensor) -> Tensor:
+                return -summed(torch.autograd.grad(sums[0], shift, c, retain_graph=True)[0])
 
-        if solution is None:
+        if times is not None:
             with torch.no_grad():
                 solution = conjugate_gradients(times, target, problem.dtype, problem.processes)
         if not varied:
             return [solution]
         above = solution, d_cost
         return [solution, *torch.autograd.grad(sums, varied, above, materialize_grads=True)]
+
+
+def _with_closed_hessian(anchor: Tensor, problem: _Problem) -> tuple[tuple[Tensor, Tensor], Any]:
+    """`_sums` at the anchor, and the arithmetic's own product with the Hessian."""
+    a, average = problem.arithmetic(), problem.average()
+    steps = a.offset(average.spread(anchor), problem.x)
+    sums = average._local(steps), average._local((steps * steps).sum(-1))
+    with torch.no_grad():
+        times = a.hessian(anchor, problem.x.detach(), steps.detach(), average)
+        if times is None or problem.segments is None:
+            return sums, times
+        empty = average._local(torch.ones_like(steps[..., :1])) == 0
+    return sums, lambda c: times(c) + empty * c
 
 
 def _fake_solve(target: Tensor, *given: Any) -> list[Tensor]:

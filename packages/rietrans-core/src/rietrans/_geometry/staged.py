@@ -37,6 +37,9 @@ class StagedManifold(Manifold):
     pair_size: int = 1
     """About how many numbers `respond` holds for a point and a weight; it sets a part's size."""
 
+    reads_origin: bool = False
+    """Whether, after `stage_coords`, −1 in `fields` is the origin. It saves a padded copy."""
+
     _kind = "staged"
     _has_stages = True  # unless a subclass has changed the geometry
 
@@ -81,6 +84,10 @@ def is_affine(m: Manifold) -> bool:
 def _is_staged(m: Manifold) -> TypeGuard[StagedManifold]:
     """Whether its stages are its response, which a subclass may have replaced."""
     return m._route == "staged"
+
+
+def reads_origin(m: Manifold) -> bool:
+    return _is_staged(m) and m.reads_origin
 
 
 def stage_for(m: Manifold, rows: Tensor, coords: bool) -> Stage:

@@ -3,6 +3,7 @@
 import abc
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
 import torch
@@ -69,6 +70,25 @@ class BasisArithmetic(Arithmetic):
 
     def mean(self, x: Tensor, average: Average) -> Tensor:
         return self._standard(super().mean(x, average))
+
+    def hessian(
+        self, p: Tensor, x: Tensor, steps: Tensor, average: Average
+    ) -> Callable[[Tensor], Tensor]:
+        """For a step U Θ Vᵀ, it multiplies by θ cot θ: of θᵢ ∓ θⱼ within U, and across it of θⱼ."""
+        block = self.manifold._block(steps)
+        _, squares, axes, _ = Spectrum.of(block.mT @ block)
+        angles = squares.clamp_min(1e-16).sqrt().unsqueeze(-2)
+        u, turns = block @ axes / angles, (angles, angles.mT - angles, angles.mT + angles)
+        across, even, odd = (t.cos() / (t / math.pi).sinc().clamp_min(1e-8) for t in turns)
+        same, mirrored = (even + odd) / 2 - across, (even - odd) / 2
+
+        def times(c: Tensor) -> Tensor:
+            turned = average.spread(self.manifold._block(c)) @ axes
+            within = u.mT @ turned
+            image = turned * across + u @ (within * same + within.mT * mirrored)
+            return average.of(image @ axes.mT).flatten(-2)
+
+        return times
 
     def embed(self, x: Tensor) -> Tensor:
         return (x @ x.mT).flatten(-2) * math.sqrt(0.5)

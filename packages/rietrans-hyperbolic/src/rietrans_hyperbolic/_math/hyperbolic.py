@@ -34,7 +34,7 @@ class Hyperbolic(StagedManifold):
     """
 
     operators = (respond, GAP, DISTANCES, *rows.FORMULAS)
-    arithmetic = CoordinateArithmetic
+    arithmetic, reads_origin = CoordinateArithmetic, True
     _rate: float  # a ball's exp0 has the length tanh(rate · r); the hyperboloid's rate is 0
 
     def __init__(self, n: int, curvature: float = -1.0, learnable: bool = False) -> None:

@@ -72,6 +72,7 @@ class Moves:
         self._lengths = dict(zip("xc1", [*parsed, *parse_lengths(name, "1")], strict=True))
         self._floats = len(inspect.signature(shift).parameters) - 2
         self._shift, self._offset, self._log0, self.fade = shift, offset, log0, fade
+        self.holds_coords = log0 is None
         self._version = version_of(shift, offset, embed, log0, fade)
         self.formulas: list[Formula] = []
 

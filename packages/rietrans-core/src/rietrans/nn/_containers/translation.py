@@ -1,5 +1,6 @@
 """Layers that add points: x ⊕ y follows from x the step that leads from the origin to y."""
 
+import math
 from typing import Any
 
 import torch
@@ -27,7 +28,7 @@ from rietrans.nn._base.limits import (
     residual_limit,
     step_within,
 )
-from rietrans.nn._base.points import Points, as_tensor, hand_to
+from rietrans.nn._base.points import Points, as_tensor, hand_to, takes_points
 
 
 class Translation(Limited):
@@ -147,7 +148,7 @@ class Residual(Limited):
         if self.shortcut is not None:
             start, wanted = self._result(hand_to(self.shortcut, x))
         else:
-            x = start = self.take_points(x, m)
+            x = start = in_coords(self.take_points(x, m), self.block)
             wanted = [*x._batch, *m.point_shape]
         step, got = self._result(hand_to(self.block, x, *args, **kwargs))
         if got != wanted:
@@ -170,6 +171,14 @@ class Residual(Limited):
     def extra_repr(self) -> str:
         shortcut = "" if self.shortcut is None else f", shortcut={self.shortcut}"
         return f"{self.manifold}, {self.block}{shortcut}"
+
+
+def in_coords(x: Points, block: torch.nn.Module) -> Points:
+    """Where the sum and the block would each find the coordinates, they are found once."""
+    moves = getattr(x.manifold.arithmetic, "moves", None)
+    if moves is None or not moves.holds_coords or x._has_coords() or not takes_points(block):
+        return x
+    return Points.from_coords(x.manifold, x.coords()) if x.manifold.radius == math.inf else x
 
 
 def added(m: Manifold, x: Points, y: Points, limit: Limit, relu: bool = False) -> Points:

@@ -1,5 +1,6 @@
 """Convolutions: the fully connected layer on each receptive field, with shared weights."""
 
+import math
 from typing import ClassVar
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rietrans._geometry.manifold import Manifold
-from rietrans._geometry.staged import is_affine, respond_for, stage_for
+from rietrans._geometry.staged import is_affine, reads_origin, respond_for, stage_for
 from rietrans._torch.internals import traced
 from rietrans._torch.precision import allows_tf32, full_precision
 from rietrans.kernels.checks import as_count
@@ -80,13 +81,14 @@ class _Conv(Convolution):
         x = self.take_points(x, self.source)
         (weight, bias), alone = self._weights(x), len(x._batch) == 1 + self._axes
         affine = bias is None or is_affine(self.source)
-        given = self._steps(x) if affine else x._tensor
+        whole = not affine and reads_origin(self.source) and self.source.radius == math.inf
+        given = self._steps(x) if affine else x.coords() if whole else x._tensor
         given = given.unsqueeze(0) if alone else given
         with full_precision(given):
             if bias is None or affine:
                 out = self._convolve_coords(given, weight, bias)
             else:
-                out = self._convolve_points(given, x._has_coords(), weight, bias)
+                out = self._convolve_points(given, whole or x._has_coords(), weight, bias)
         return self._points_on_grid(out, alone)
 
     def _convolve_coords(self, c: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -123,8 +125,10 @@ class _Conv(Convolution):
         origin = None if coords else self.source.origin(dtype=x.dtype, device=x.device)
         window, axes, channels = self._window, self._axes, x.shape[1]
         # The channels of one place stay together, as the last layer has left them.
-        x = window.pad(x.movedim(1, 1 + axes).unsqueeze(1), origin).squeeze(1)
-        if max(window.size) == self.groups == 1:  # where a stride passes over most points
+        x, single = x.movedim(1, 1 + axes), max(window.size) == self.groups == 1
+        later = coords and reads_origin(self.source) and window.mode == "origin" and not single
+        x = x if later else window.pad(x.unsqueeze(1), origin).squeeze(1)
+        if single:  # where a stride passes over most points
             x = x[:, *(slice(None, None, stride) for stride in window.stride)]
             rows = stage_for(self.source, x.flatten(0, 1 + axes), coords)
             out = respond_for(
@@ -132,7 +136,7 @@ class _Conv(Convolution):
             )
             return out.reshape(*x.shape[: 1 + axes], weight.shape[0])
         rows = stage_for(self.source, x.flatten(0, 1 + axes), coords)
-        fields = window.table(x.shape[: 1 + axes], channels, x)
+        fields = window.table(x.shape[: 1 + axes], channels, x, later)
         weights = weight.flatten(1, -2).chunk(self.groups)
         biases = bias.flatten(1).chunk(self.groups)
         parts = [

@@ -128,17 +128,18 @@ class Window:
         """Scalars [B, C, *spatial] as each window sees them, [B, *positions, C · taps]."""
         return self.views(padded).movedim(1, len(self.size) + 1).flatten(len(self.size) + 1)
 
-    def table(self, grid: Sequence[int], channels: int, like: Tensor) -> Tensor:
-        """The `fields` of the numbers of points [B, *spatial, C], where `grid` is [B, *spatial]."""
-        if traced() or transformed() or not like.is_cpu:
-            return self._table(grid, channels, like.device)
-        key = self.size, self.stride, self.dilation, (*grid,), channels
-        small = math.prod(grid) * channels * math.prod(self.size) <= _KEPT_ENTRIES
-        return _kept_table(*key) if small else self._table(grid, channels, like.device)
+    def table(self, grid: Sequence[int], channels: int, like: Tensor, pads: bool) -> Tensor:
+        """The `fields` of the numbers of points [B, *spatial, C], where `grid` is [B, *spatial].
 
-    def _table(self, grid: Sequence[int], channels: int, device: Any) -> Tensor:
-        numbers = torch.arange(math.prod(grid) * channels, device=device).view(*grid, channels)
-        return self.fields(numbers.movedim(-1, 1))
+        If it `pads` them, it does so with −1.
+        """
+        margins = (*self.margins,) if pads else ((0, 0),) * len(self.size)
+        key = self.size, self.stride, self.dilation, margins, (*grid,), channels, like.device
+        if traced() or transformed() or (like.is_cuda and torch.cuda.is_current_stream_capturing()):
+            return _table(*key)
+        if math.prod(grid) * channels * math.prod(self.size) > _KEPT_ENTRIES:
+            return _table(*key)
+        return _kept_table(torch.cuda.current_stream(like.device) if like.is_cuda else None, *key)
 
     def __str__(self) -> str:
         parts = [f"kernel_size={self.size}", f"stride={self.stride}"]
@@ -149,8 +150,16 @@ class Window:
         return ", ".join(parts)
 
 
-@functools.lru_cache(8)
-def _kept_table(size: Any, stride: Any, dilation: Any, grid: Any, channels: int) -> Tensor:
+def _table(size: Any, stride: Any, dilation: Any, margins: Any, *shape: Any) -> Tensor:
+    grid, channels, device = shape
+    numbers = torch.arange(math.prod(grid) * channels, device=device).view(*grid, channels)
+    if any(ends := [side for pair in reversed(margins) for side in pair]):
+        numbers = torch.nn.functional.pad(numbers, [0, 0, *ends], value=-1)
+    return Window(len(size), size, stride, 0, dilation, "origin").fields(numbers.movedim(-1, 1))
+
+
+@functools.lru_cache(16)
+def _kept_table(stream: Any, *key: Any) -> Tensor:
     """Layers of one shape share it, from step to step."""
     with torch.inference_mode(False):
-        return Window(len(size), size, stride, 0, dilation, "origin")._table(grid, channels, "cpu")
+        return _table(*key)

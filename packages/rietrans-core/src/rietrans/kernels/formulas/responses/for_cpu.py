@@ -17,7 +17,7 @@ from rietrans.kernels.formulas.responses.parts import Parts
 from rietrans.kernels.formulas.steps import printed
 
 _TASKS, _PARTIAL_BYTES = 32, 1 << 20
-_FUSED_WEIGHTS = 1 << 18
+_FUSED_WEIGHTS = 1 << (18 if BYTES == 64 else 16)
 _CPU = torch.device("cpu")
 
 
@@ -26,7 +26,7 @@ def _dense(x: Tensor) -> Tensor:
 
 
 class _Plan:
-    """If `fused`, the kernel makes the products itself. BLAS is better at few rows or huge weights."""
+    """If `fused`, the kernel makes the products. BLAS is better at few rows or huge weights."""
 
     def __init__(
         self, kernels: "Kernels", dtype: torch.dtype, points: int, rows: int | None, shape: Any
@@ -42,10 +42,18 @@ class _Plan:
         self.p, self.q = parts.scalars
         self.kinds = [(s, dtype, _CPU) for s in ((points, parts.lead + n), shape, (*shape[:2], 1))]
         self.of_point = kernels.rows[0].launcher_for(None, dtype, self.kinds[0])
+        self.zeros = (
+            None if rows is None else torch.zeros(1, parts.lead + n, dtype=dtype, device=_CPU)
+        )
+        self.of_zeros = kernels.rows[0].launcher_for(
+            None, dtype, ((1, parts.lead + n), dtype, _CPU)
+        )
         self.of_weight = kernels.rows[1].launcher_for(None, dtype, *self.kinds[1:])
         self.pairs = kernels.compiled(dtype, False, self.fused)
         self.kind = np.dtype(f"f{self.item}")
-        self.room = (2 * self.q + (MOST_ROWS + 1) * self.fused) * stride + n + 2 * lanes
+        self.room = (
+            (2 * self.q + (MOST_ROWS + 1) * self.fused) * stride + 2 * n + self.p + 2 * lanes
+        )
         self.work = self.rows * channels * stride * (30 + n * self.fused)
         self.blocks = -(-self.rows // MOST_ROWS)
         tasks = max(1, min(_TASKS, self.blocks // 4, self.work >> 20))
@@ -57,8 +65,10 @@ class _Plan:
     def prepare(self, x: Tensor, z: Tensor, bias: Tensor, floats: Any) -> list[Tensor]:
         """The scalars of the points and then of the weights; and the products, or nothing."""
         size = self.sizes
-        scalars = self.new(self.points * self.p + size.count * size.channels * self.q)
-        at = scalars.data_ptr()
+        scalars = self.new((1 + self.points) * self.p + size.count * size.channels * self.q)
+        if self.zeros is not None:
+            self.of_zeros.run((self.zeros.data_ptr(), scalars.data_ptr()), floats)
+        at = scalars.data_ptr() + self.p * self.item
         self.of_point.run((x.data_ptr(), at), floats)
         at += self.points * self.p * self.item
         self.of_weight.run((z.data_ptr(), bias.data_ptr(), at), floats)
@@ -69,7 +79,7 @@ class _Plan:
 
     def operands(self, x: Tensor, fields: Any, z: Tensor, saved: Sequence[Tensor]) -> Any:
         """The sizes and the first addresses that the kernel takes, and what must outlive it."""
-        size, points = self.sizes, saved[0].data_ptr()
+        size, points = self.sizes, saved[0].data_ptr() + self.p * self.item
         given = *size, points, points + self.points * self.p * self.item
         if not self.fused:
             return (*given, saved[1].data_ptr(), 0, 0, 0), None
@@ -89,7 +99,9 @@ class _Plan:
         if fields is None or len(self.ends) < 3:
             return 1
         starts = np.array(self.ends[:-1]) * self.sizes.channels
-        lows, highs = (f.reduceat(fields.numpy().ravel(), starts) for f in (np.minimum, np.maximum))
+        table = fields.numpy().ravel()
+        lows = np.minimum.reduceat(table.view(np.uint64), starts).view(np.int64)  # but for −1
+        highs = np.maximum.reduceat(table, starts)
         first, second = np.nonzero((lows[:, None] <= highs) & (lows <= highs[:, None]))
         return 1 + int((first - second).max())
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ def _over_rows(x: Tensor, y: Tensor, out: Tensor) -> None:
 class _Problem:
     """The operands as `tiles` takes them."""
 
-    def __init__(self, parts: Parts, args: Any, saved: Sequence[Tensor]) -> None:
+    def __init__(self, parts: Parts, args: Any, saved: Sequence[Tensor], origin: Any) -> None:
         x, fields, z = args[:3]
         (count, channels, n), self.x, self.z = z.shape, aligned(x), aligned(z)
         self.rows = len(x) // channels if fields is None else len(fields)
@@ -66,7 +66,7 @@ class _Problem:
             self.saved.append(self.x[:, parts.lead :] @ self.z[:, 0].T)
         table = None if fields is None else fields.contiguous()
         products = None if fused else aligned(self.saved[2])
-        self.operands = self.x, saved[0], table, self.z, saved[1], products
+        self.operands = self.x, saved[0], origin, table, self.z, saved[1], products
         flags = _precision(x), fields is not None, fused
         self.sizes = self.rows, channels, count, n, parts.lead, *parts.scalars, *flags
         self.down = blocks(self.rows, tiles.ROWS.value)
@@ -83,10 +83,16 @@ class Kernels:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._rows = parts, [*map(for_gpu.Kernels, parts.definitions)]
         self._pair = functools.cache(self._pair)  # type: ignore[method-assign]
+        self._origin = functools.cache(self._origin)  # type: ignore[method-assign]
 
     def _pair(self, gradient: bool, dtype: torch.dtype, *floats: float) -> Any:
         program = self._parts.program(dtype, gradient)
         return for_gpu.compiled(program, text(program, floats))
+
+    def _origin(self, length: int, dtype: torch.dtype, device: Any, *floats: float) -> Tensor:
+        """The scalars of a row of zeros. A trial asks first, which waits until they are there."""
+        zeros = torch.zeros(1, length, dtype=dtype, device=device)
+        return cast(Tensor, self._rows[0].forward(zeros, *floats, dtype))
 
     def _problem(self, args: Any, saved: Sequence[Tensor] = ()) -> _Problem:
         x, _, z, bias, *floats = args
@@ -94,7 +100,8 @@ class Kernels:
             self._rows[0].forward(x, *floats, x.dtype),
             self._rows[1].forward(z, bias.unsqueeze(-1), *floats, x.dtype),
         ]
-        return _Problem(self._parts, args, saved)
+        origin = None if args[1] is None else self._origin(x.shape[1], x.dtype, x.device, *floats)
+        return _Problem(self._parts, args, saved, origin)
 
     def forward(self, *args: Any) -> Tensor:
         return self.forward_saving(*args)[0]
@@ -122,7 +129,10 @@ class Kernels:
             shapes = (p.rows, count), (p.rows, p.across, of_point), (count, p.down, of_weight)
             through, by_row, by_output = (x.new_empty(size, *shape) for shape in shapes)
             p.run(tiles.backward, pair, size, grad, through, by_row, by_output, first)
-            index = None if fields is None else fields[:, chunk].T.flatten()
+            index = None
+            if fields is not None:  # the kernel gives a row of zeros no gradient
+                index = fields.new_empty(size * p.rows)
+                torch.clamp(fields[:, chunk].T, min=0, out=index.view(size, p.rows))
 
             def own(rows: Tensor, chunk: slice = chunk) -> Tensor:
                 return rows.view(p.rows, channels, rows.shape[1])[:, chunk].transpose(0, 1)

@@ -31,7 +31,7 @@ class Sizes(NamedTuple):
 class _Addresses(NamedTuple):
     """Each is 0 if the tensor is absent. A point has p scalars, and a weight q."""
 
-    points: Any  # [M, p]
+    points: Any  # [M, p], after those of a row of zeros
     weights: Any  # [K, C, q]
     factor: Any  # the products [N, K]; or if fused, the weights as [C, n, stride]
     x: Any  # [M, lead + n]
@@ -40,7 +40,7 @@ class _Addresses(NamedTuple):
     out: Any  # the responses or their gradient, [N, K]
     d_products: Any
     d_x: Any  # [M, p + n]
-    room: Any  # [2q, stride] for a channel's scalars and their sums, then [rows + 1, stride], and n
+    room: Any  # [2q, stride] for a channel's scalars and their sums, [rows + 1, stride], and 2n
     d_z: Any  # the task's own [K, C, q], or if fused [K, C, q + n]
 
 
@@ -67,6 +67,10 @@ class Printer(Steps):
         """Which one the block's row i has in this channel."""
         b = self.b
         return b.load(b.gep(self.index, [i])) if self.fused else b.add(self.first, i)
+
+    def is_point(self, i: Any) -> Any:
+        """Or is it the row of zeros, or beyond the block's end."""
+        return self.b.icmp_signed(">=", self.point(i), intp(0))
 
     def if_given(self, address: Any) -> Any:
         return self.b.if_then(self.b.icmp_unsigned("!=", address, intp(0)))
@@ -124,17 +128,21 @@ class Printer(Steps):
                 b.store(self.number(0.0), own)
 
     def find_points(self) -> None:
-        b, last = self.b, self.b.sub(self.rows, intp(1))
+        b = self.b
         fields = b.inttoptr(self.given.fields, intp.as_pointer())
-        with loop(b, intp(0), intp(MOST_ROWS), intp(1)) as (i, _):
-            row = b.mul(b.add(self.first, self.least(i, last)), self.size.channels)
+        with loop(b, self.rows, intp(MOST_ROWS), intp(1)) as (i, _):
+            b.store(intp(-1), b.gep(self.index, [i]))
+        with loop(b, intp(0), self.rows, intp(1)) as (i, _):
+            row = b.mul(b.add(self.first, i), self.size.channels)
             b.store(place := b.add(row, self.channel), b.gep(self.index, [i]))
             with self.if_given(self.given.fields):
                 b.store(b.load(b.gep(fields, [place])), b.gep(self.index, [i]))
 
     def vector_of(self, i: Any) -> Any:
         b, size = self.b, self.size
-        return self.row(b.gep(self.at.x, [size.lead]), self.point(i), b.add(size.n, size.lead))
+        row = self.row(b.gep(self.at.x, [size.lead]), self.point(i), b.add(size.n, size.lead))
+        zeros = self.row(self.in_room(intp(MOST_ROWS + 1)), size.n, intp(1), self.p)
+        return b.select(self.is_point(i), row, zeros)
 
     def multiply(self) -> None:
         b, size = self.b, self.size
@@ -151,7 +159,7 @@ class Printer(Steps):
 
         def out(i: Any) -> Any:
             row = self.row(self.at.d_x, self.point(i), b.add(size.n, intp(self.p)), self.p)
-            return self.within(i, self.rows, row)
+            return self.unless_spare(self.is_point(i), row)
 
         Product(
             self.in_room, intp(1), lambda k: self.of_weight(self.at.z, k, size.n), out, True
@@ -162,15 +170,14 @@ class Printer(Steps):
 
         def out(k: Any) -> Any:
             row = self.of_weight(self.at.d_z, k, b.add(size.n, intp(self.q)), self.q)
-            return self.within(k, size.count, row)
+            return self.unless_spare(b.icmp_signed("<", k, size.count), row)
 
         Product(
             lambda k: b.gep(self.in_room(intp(0)), [k]), size.stride, self.vector_of, out, True
         ).print(self, size.count, self.rows, size.n)
 
-    def within(self, i: Any, end: Any, row: Any) -> Any:
-        """The row, or past the end a spare one."""
-        return self.b.select(self.b.icmp_signed("<", i, end), row, self.in_room(intp(MOST_ROWS)))
+    def unless_spare(self, wanted: Any, row: Any) -> Any:
+        return self.b.select(wanted, row, self.in_room(intp(MOST_ROWS)))
 
     def pairs(self, rows: list[Any]) -> None:
         """These rows of the block with all weights of the channel."""
@@ -240,6 +247,7 @@ class Printer(Steps):
             b.store(emit.fold_each(b, vectors, self.plus), self.lanes_at(numbers, i))
         with loop(b, intp(0), self.rows, intp(1)) as (i, _):
             row = self.row(self.at.d_x, self.point(i), b.add(self.size.n, p))
+            row = self.unless_spare(self.is_point(i), row)
             for k in range(self.p):
                 place, value = b.gep(row, [intp(k)]), b.load(self.row(numbers, i, p, k))
                 b.store(b.fadd(b.load(place), value) if self.fused else value, place)

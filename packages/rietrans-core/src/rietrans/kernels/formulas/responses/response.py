@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from rietrans.kernels._version import version_of
@@ -28,7 +29,7 @@ def response(
     The function takes the product of a point's last n entries with a weight, the point's scalars,
     and the weight's. It is written as a `formula` is, but runs in the layer's dtype. The result is
     called as `(x, fields, weight, bias, *floats)` from `StagedManifold.respond`, and all three
-    functions get those floats last.
+    functions get those floats last. In `fields`, −1 stands for a row of zeros.
 
     Args:
         name: As for `Operator`.
@@ -61,6 +62,10 @@ class Response(Operator[Tensor]):
 
         @functools.wraps(parts.pair)
         def reference(x: Tensor, fields: Any, weight: Tensor, bias: Tensor, *floats: Any) -> Tensor:
+            if fields is not None:  # −1 is a row of zeros
+                fields = torch.where(fields < 0, x.shape[0], fields)
+                x = torch.nn.functional.pad(x, (0, 0, 0, 1))
+
             def by_channel(rows: Tensor) -> Tensor:
                 return gather_fields(rows, fields, weight.shape[1]).transpose(0, 1)
 

@@ -1,7 +1,8 @@
 """The Triton kernels over a response's pairs. PAIR is the printed function, or its gradient.
 
 With several channels or with fields, they gather, multiply and sum on chip. Otherwise there is no
-sum to fuse, so cuBLAS makes the `products`. A point has P scalars, and a weight Q.
+sum to fuse, so cuBLAS makes the `products`. A point has P scalars, and a weight Q. The
+point −1 is a row of zeros, whose scalars are the `origin`.
 """
 
 import triton.language as tl
@@ -22,12 +23,12 @@ def _place(program: Tile, rows: Tile, outputs: Tile) -> Tile:
 
 
 @function
-def _product(x: Tile, z: Tile, n: Tile, PRECISION: tl.constexpr) -> Tile:
+def _product(x: Tile, some: Tile, z: Tile, n: Tile, PRECISION: tl.constexpr) -> Tile:
     """The inner products of the vectors that x [rows, 1] and z [1, outputs] point to."""
     out, first = tl.zeros((ROWS, OUTPUTS), x.dtype.element_ty), 0
     while first < n:
         d = tl.multiple_of(first, _DEPTH) + tl.arange(0, _DEPTH)
-        left = tl.load(x + d[None, :], mask=d[None, :] < n, other=0.0)
+        left = tl.load(x + d[None, :], mask=some & (d[None, :] < n), other=0.0)
         right = tl.load(z + d[:, None], mask=d[:, None] < n, other=0.0)
         out = tl.dot(left, right, out, input_precision=PRECISION, out_dtype=out.dtype)
         first += _DEPTH
@@ -45,6 +46,7 @@ def _point_at(fields: Tile, place: Tile, INDEXED: tl.constexpr) -> Tile:
 def forward(
     x: Aligned,
     points: Tile,
+    origin: Tile,
     fields: Tile,
     z: Aligned,
     weights: Tile,
@@ -68,10 +70,10 @@ def forward(
         at = _point_at(fields, held_row * channels + channel, INDEXED)
         own = held_k * channels + channel
         if FUSED:
-            raw = _product(x + at * (LEAD + N) + LEAD, z + own * N, N, PRECISION)
+            raw = _product(x + at * (LEAD + N) + LEAD, at >= 0, z + own * N, N, PRECISION)
         else:
             raw = tl.load(products + row * K + k, mask=inside, other=0.0)
-        result += PAIR(raw, points + at * P, weights + own * Q, raw)[0]
+        result += PAIR(raw, tl.where(at >= 0, points + at * P, origin), weights + own * Q, raw)[0]
         channel += 1
     tl.store(out + row * K + k, result, mask=inside)
 
@@ -85,6 +87,7 @@ def _store_sum(pointer: Tile, x: Tile, inside: Tile, live: Tile, AXIS: tl.conste
 def backward(
     x: Aligned,
     points: Tile,
+    origin: Tile,
     fields: Tile,
     z: Aligned,
     weights: Tile,
@@ -115,15 +118,17 @@ def backward(
     at = _point_at(fields, held_row * channels + first_channel + local, INDEXED)
     own = held_k * channels + first_channel + local
     if FUSED:
-        raw = _product(x + at * (LEAD + N) + LEAD, z + own * N, N, PRECISION)
+        raw = _product(x + at * (LEAD + N) + LEAD, at >= 0, z + own * N, N, PRECISION)
     else:
         raw = tl.load(products + row * K + k, mask=inside, other=0.0)
     above = tl.load(grad + row * K + k, mask=inside, other=0.0)
-    found = PAIR(raw, points + at * P, weights + own * Q, above)
-    tl.store(d_products + (local * rows + row) * K + k, found[0], mask=inside)
+    found = PAIR(raw, tl.where(at >= 0, points + at * P, origin), weights + own * Q, above)
+    tl.store(
+        d_products + (local * rows + row) * K + k, tl.where(at >= 0, found[0], 0.0), mask=inside
+    )
     for i in tl.static_range(P):
         share = by_row + ((local * rows + row) * ACROSS + tile % ACROSS) * P + i
-        _store_sum(share, found[1 + i], inside, row < rows, 1)
+        _store_sum(share, found[1 + i], inside & (at >= 0), row < rows, 1)
     for j in tl.static_range(Q):
         part = by_output + ((local * K + k) * down + tile // ACROSS) * Q + j
         _store_sum(part, found[1 + P + j], inside, k < K, 0)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.gpu.launches import launches
+from benchmarks.gpu.launches import launches, resnet_launches
 
 pytest.importorskip("triton")
 
-BUDGETS = dict.fromkeys(["euclidean", "poincare", "klein", "hyperboloid"], 15)
+BUDGETS = dict.fromkeys(["euclidean", "poincare", "klein", "hyperboloid", "sphere"], 15)
 BUDGETS |= dict.fromkeys(["spd-lem", "spd-pem", "spd-lcm"], 15)
 BUDGETS |= dict.fromkeys(["spd-aim", "spd-bwm", "grassmann-onb", "grassmann-pp"], 30)
 
@@ -16,3 +16,9 @@ BUDGETS |= dict.fromkeys(["spd-aim", "spd-bwm", "grassmann-onb", "grassmann-pp"]
 def test_a_step_stays_within_its_launches(name, channels):
     events = launches(name, channels)
     assert len(events) <= BUDGETS[name], "\n".join(map(" ".join, events))
+
+
+def test_a_resnets_step_stays_within_its_launches_and_never_waits():
+    events = resnet_launches("poincare")
+    assert {event.kind for event in events} == {"triton", "torch"}
+    assert len(events) <= 450

@@ -51,13 +51,15 @@ def test_kernels_compile_without_spills(name, dtype, compiled, spills):
 FORMULAS = [vectors.soft_clip, vectors.cut, vectors.cut_growth, vectors.cut_sum]
 for name in ("poincare", "sphere"):
     FORMULAS += [f for f in rietrans.manifold(name, 2).operators if isinstance(f, Formula)]
+FORMULAS = [f for f in FORMULAS if "survey" not in f.name]  # which have no gradient
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
 def test_a_formula_fits_the_registers_up_to_its_longest_row(formula, compiled, spills):
     kernels, definition = formula._load(formula._modules["triton"]), formula.definition
-    for n in (256,) if formula.name == "hyperbolic_rescale" else (8192, 4096, 2048, 1024):
+    fused = re.search("(?<!square)_norm|_sum_(relu|limited)", formula.name)
+    for n in (128,) if fused else (8192, 4096, 2048, 1024):
         sizes = [length.entries + length.long * n for length in definition.lengths]
         tensors = [torch.zeros(4, 3, sizes[0]), *(torch.zeros(3, size) for size in sizes[1:])]
         if kernels.variant(*tensors, *(floats := [0.7] * definition.floats), torch.float32):

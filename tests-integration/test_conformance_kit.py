@@ -86,6 +86,10 @@ class Hasty(Sphere.arithmetic):
         return self.euclidean_distances(x, y)
 
 
+class Flatter(FastSphere.arithmetic):
+    curvature = 0.5
+
+
 class Stretched(Arithmetic):
     def embed(self, x):
         return 2 * self.log0(x)
@@ -204,6 +208,7 @@ FAULTS = [
     ),
     ("arithmetic_equals_the_required_members", {"arithmetic": Careless}),
     ("passes_equal_their_steps", {"arithmetic": Uncentred}),
+    ("fused_layers_equal_their_steps", {"arithmetic": Flatter}),
     ("the_embedding_keeps_points_and_short_distances", {"arithmetic": Stretched}),
     ("attention_gets_the_embedding", {"arithmetic": Hasty}),
     ("cdist_equals_dist", {"arithmetic": Hasty}),

@@ -12,8 +12,10 @@ import click
 import torch
 
 import rietrans
+from benchmarks.subjects import models
 from benchmarks.subjects.cases import training_step
 from benchmarks.subjects.meta_gpu import Event, record
+from benchmarks.subjects.networks import GEOMETRIES
 
 CHANNELS = None, 3
 NAMES = [name for name in rietrans.manifolds() if name not in ("corr-olm", "rotation")]  # they wait
@@ -25,6 +27,11 @@ def launches(name: str, channels: int | None) -> list[Event]:
     shape = 64, *([channels] if channels else []), *m.point_shape
     x = torch.empty(shape, device="meta", requires_grad=True)
     return record(training_step(layer, x, list(layer.parameters())))
+
+
+def resnet_launches(name: str) -> list[Event]:
+    model, x = models.resnet(name).to("meta"), torch.empty(32, 3, 32, 32, device="meta")
+    return record(training_step(model, models.as_points(x), list(model.parameters())))
 
 
 @click.command()
@@ -44,4 +51,5 @@ def main(names: tuple[str, ...], listed: bool):
             "Launches": len(one),
             "Of them Triton": sum(event.kind == "triton" for event in one),
             "With 3 input channels": len(three),
+            "`resnet`": len(resnet_launches(name)) if name in GEOMETRIES else None,
         }

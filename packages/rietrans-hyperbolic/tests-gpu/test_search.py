@@ -5,6 +5,7 @@ import torch
 
 import rietrans
 from rietrans import nn
+from rietrans.testing._suite import points, with_biases
 
 pytest_plugins = ["rietrans.testing._suite.gpu"]
 
@@ -37,3 +38,10 @@ def test_a_mean_that_is_not_found_is_nan(device, monkeypatch):
     assert layer(c).isfinite().all()
     monkeypatch.setattr("rietrans.kernels.newton.search.SURVEYS", 1)
     assert layer(c).isnan().all()
+
+
+def test_a_norm_and_a_sum_with_their_relus(agree):
+    m = rietrans.manifold("hyperboloid", 5, curvature=-0.4)
+    norm, relu = with_biases(nn.BatchNorm(m, 2)), nn.Activation(m, torch.relu)
+    norm.running_var[0] = 99  # from which that channel starts at its running mean
+    agree(nn.Sequential(nn.Residual(m, nn.Sequential(norm, relu)), relu), points(m, 29, 2))

@@ -23,7 +23,19 @@ def test_the_row_kernels_compile_without_spills(n, compiled, spills):
     sums = a.sum_embedded(x, weights), a.sum_offsets(p, x, weights)[0]
     for out in (*moves, *sums, a.unembed(a.embed_coords(x)), m.cdist(x, x)):
         out.sum().backward()
-    assert len(compiled) == 18
+    assert len(compiled) == (18 if n <= 128 else 20)  # a wide norm takes two steps
+    assert not spills()
+
+
+@pytest.mark.parametrize("n", [64, pytest.param(16, marks=pytest.mark.thorough)])
+def test_a_blocks_kernels_compile_without_spills(n, compiled, spills):
+    m = rietrans.manifold("poincare", n)
+    relu, c = rietrans.nn.Activation(m, torch.relu), torch.zeros(600, n, requires_grad=True)
+    block = rietrans.nn.Residual(m, rietrans.nn.Sequential(rietrans.nn.BatchNorm(m), relu))
+    rietrans.nn.Sequential(rietrans.nn.Exp0(m, None), block, relu)(c).sum().backward()
+    assert {"_survey_parts", "_advance", "_solve"} < {
+        t.split(".")[-1] for t, _ in compiled.values()
+    }
     assert not spills()
 
 

@@ -11,7 +11,13 @@ from rietrans_hyperbolic import Hyperboloid, PoincareBall
 from rietrans_hyperbolic.kernels.rows import MOVES
 
 ROOT = 1.3
-add, rescale = MOVES.shift, MOVES.norms[False, False]
+add = MOVES.shift
+
+
+def rescale(x, p, scale, q, root):
+    return MOVES.norms[False, False](x, p, scale + 1, scale * (scale + 2).sqrt(), q, 1.0, root)
+
+
 PASSES = {
     "add": lambda x, weights, p, q: add(x.flip(0).roll(1, -1) + p, x, ROOT),
     "add to one": lambda x, weights, p, q: add(p, x, ROOT),
@@ -99,3 +105,27 @@ def test_no_work_on_the_weights_goes_stale(close):
         change()
         assert not torch.allclose(layer(x), before)
         close(layer(x), rietrans.backend("reference")(layer)(x))
+
+
+@pytest.mark.parametrize("n", [1, 2, 6, 7, 64])
+@pytest.mark.parametrize("gamma", [0.01, 1.49, 1.51, 4])
+@pytest.mark.parametrize("r", [1e-3, 1, 4, 16, 30])
+def test_float32_responses_hold_far_out_and_at_large_biases(r, gamma, n, with_gradients, close):
+    m, c = Hyperboloid(n), r * normalize(torch.randn(600, n), dim=-1)
+    given = c, torch.randn(20, 2, n), gamma * torch.randn(20, 2).sign()
+
+    def run(c, z, gamma):
+        return m.respond(m.stage_coords(c), None, z, gamma)
+
+    with rietrans.backend("reference"):
+        wanted = with_gradients(run, *given, dtype=torch.float64)
+    for got, expected in zip(with_gradients(run, *given), wanted, strict=True):
+        close(got, expected, 1e-5)
+
+
+def test_the_float32_fit_is_exact_at_every_distance():
+    d = torch.cat([torch.zeros(1), torch.logspace(-4, 1.59, 5000)]).requires_grad_()
+    c, z = torch.nn.functional.pad(d[:, None], (0, 7)), torch.eye(8)[None, :1]
+    out = Hyperboloid(8).respond((c,), None, z, torch.zeros(1, 1))[:, 0]  # which is d itself
+    torch.testing.assert_close(out, d, rtol=5e-7, atol=0)
+    torch.testing.assert_close(*torch.autograd.grad(out.sum(), d), d * 0 + 1, rtol=1e-6, atol=0)

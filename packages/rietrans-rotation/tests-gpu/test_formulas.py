@@ -17,6 +17,19 @@ def test_a_block_with_a_norm(dtype, agree):
     agree(nn.Residual(m, block), points(m, 9, 2), dtype)
 
 
+def test_the_response(agree):
+    m = rietrans.manifold("rotation", 3)
+    agree(with_biases(nn.Conv1d(m, m, 2, 2, 2, padding=1)), points(m, 3, 2, 4))
+
+
+@pytest.mark.thorough
+def test_a_norm_and_a_sum_with_their_relus(agree):
+    m = rietrans.manifold("rotation", 3)
+    norm, relu = with_biases(nn.BatchNorm(m, 2)), nn.Activation(m, torch.relu)
+    block = nn.Sequential(nn.Residual(m, nn.Sequential(norm, relu)), relu)
+    agree(block, points(m, 29, 2), served=False)  # the search on a closed geometry has no kernel
+
+
 @pytest.mark.slow_in_float64
 def test_steps_all_over_the_manifold(dtype, agree_by_row):
     m = rietrans.manifold("rotation", 3)

@@ -7,7 +7,7 @@ the layout of their input and by which gradients are wanted, so all of these var
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -64,6 +64,7 @@ def _networks(m: Manifold) -> Iterator[tuple[Sequence[Module], tuple[int, ...]]]
     image = [
         nn.Conv2d(m, m, 1, 1, (3, 1), stride=(2, 1), padding=(1, 0)),
         nn.Residual(m, block),
+        activation(),
         nn.BatchNorm(m, 1, mean="centroid"),
         nn.AvgPool2d(m, (2, 1)),
         nn.GlobalAvgPool(m),
@@ -129,6 +130,9 @@ def _run_layers(m: Manifold, dtype: torch.dtype) -> None:
     _run(attention, m.random(2, 3, dtype=dtype))
     far = torch.nn.functional.normalize(torch.randn(8, m.dim, dtype=dtype)) * (10 * m.unit)
     _run(nn.Linear(m, m).to(dtype), m.exp0(far))  # which may need a more careful kernel
+    for leaning in (nn.Conv1d(m, m, 1, 1, 2), nn.Linear(m, m)):  # and so may large biases
+        torch.nn.init.constant_(cast(Tensor, leaning.bias), 2 * m.unit)
+        _run(leaning.to(dtype), m.random(2, 1, 2, dtype=dtype))
     norm, domain = nn.DomainBatchNorm(m, 2).to(dtype), torch.tensor([0, 1, 1, 0])
     for training in (True, False):
         _run(norm.train(training), m.random(4, dtype=dtype), domain=domain)

@@ -41,7 +41,7 @@ class _Problem(NamedTuple):
     segments: Tensor | None
     groups: int
     processes: str | None
-    near: Tensor | None  # coordinates from which a search may start
+    near: Tensor | None  # held points from which a search may start
     keeps: bool  # whether the search gives its Hessian
     dtype: torch.dtype
     manifold: Any  # itself, or its handle in a recorded graph

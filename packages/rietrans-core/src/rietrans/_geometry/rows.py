@@ -13,10 +13,11 @@ from rietrans.kernels.formulas.formula import Formula
 from rietrans.kernels.formulas.moves import Moves
 from rietrans.kernels.newton.search import Problem
 from rietrans.kernels.numerics import may_branch, shorten_huge, to_widest
+from rietrans.kernels.operator import on_gpu
 from rietrans.kernels.processes import any_of
 
 _NO_LIMIT = 1e30
-_WIDEST_ON_GPU = 256  # beyond, two steps at once would not fit the registers
+_WIDEST_ON_GPU = 128  # beyond, two steps at once would not fit the registers
 _WIDEST_HESSIAN = 256
 _GIVEN = {"shift", "offset", "embed", "log0", "exp0"}
 _MADE = "sum_embedded", "sum_offsets", "rescale", "_fuses", "_has_hessian"
@@ -86,22 +87,32 @@ class RowArithmetic(Arithmetic):
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
         if not self._fuses(x, Limits()):
             return super().rescale(p, x, scale, q)
-        return self._norm(p, x, scale, q, Limits(), False)
+        return self._norm(p, x, (torch.ones_like(scale), scale, 0.0), q, Limits(), False)
 
     def _fuses(self, x: Tensor, limits: Limits) -> bool:
-        fits = x.is_cpu or self.manifold.dim <= _WIDEST_ON_GPU
+        fits = not on_gpu(x) or self.manifold.dim <= _WIDEST_ON_GPU
         fades = not limits.fade or (self.moves.fade is not None and self.manifold._fades_as_moves)
         return fits and fades and (self._scale is None or not any(limits))
 
     def _norm(
-        self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor, limits: Limits, relu: bool
+        self, p: Tensor, x: Tensor, scale: Any, q: Tensor, limits: Limits, relu: bool
     ) -> Tensor:
-        """`rescale` within limits; with `relu`, the ReLU of the result's coordinates."""
+        """`rescale` within limits; with `relu`, the ReLU of the result's coordinates.
+
+        The scale is weight / √(variance + eps), given as the variance, the weight and eps.
+        """
         own = float(limits.fade), limits.step or _NO_LIMIT, limits.total or _NO_LIMIT
-        args = x, p, scale.unsqueeze(-1), q, *(own if any(limits) else ())
-        return self._run(
-            self.moves.norms[any(limits), relu], *args, dtype=self.dtype if relu else None
+        (variance, weight, eps), form = scale, (any(limits), relu)
+        args = (
+            x,
+            p,
+            variance.unsqueeze(-1),
+            weight.unsqueeze(-1),
+            q,
+            eps,
+            *(own if any(limits) else ()),
         )
+        return self._run(self.moves.norms[form], *args, dtype=self.dtype if relu else None)
 
     def _sum(self, x: Tensor, c: Tensor, limit: float | None, relu: bool) -> Tensor:
         """A residual sum, likewise."""
@@ -131,25 +142,21 @@ class RowArithmetic(Arithmetic):
         args = self._scaled(self._start(x, average, near)), *self._problem(x, average)
         mean, cost, hessian = self.moves.search(*args)
         mean, cost = self._unscaled(mean), self._unscaled(self._unscaled(cost))
-        lost = mean[..., :1].isnan()
-        waits = self.moves.search._path(x.device) != "triton" or not self.moves.search._kernels(
-            args
-        )
-        if waits and any_of(lost, average._processes):
+        waits = not (on_gpu(x) and self.moves.search._kernels(args))
+        if waits and any_of(lost := mean[..., :1].isnan(), average._processes):
             other, less = descend(self, x, average)  # which also starts from a point, and warns
             mean, cost = torch.where(lost, other, mean), torch.where(lost[..., 0], less, cost)
             hessian = torch.where(lost.unsqueeze(-1), self._hessian(mean, x, average), hessian)
         return mean, cost, hessian
 
     def _start(self, x: Tensor, average: Average, near: Tensor | None) -> Tensor:
-        """`near` where it isn't NaN, if the mean is unique. Otherwise the start might decide."""
-        if near is None or cast(float, self.curvature) > 0:
+        """The held points `near`, where they are not NaN."""
+        if near is None:
             return to_widest(self._centroid(x, average))
-        near = to_widest(self.exp0(near))
-        known = near.isfinite()
-        if may_branch(near) and known.all():
+        unknown = near.isnan()
+        if may_branch(near) and not unknown.any():
             return near
-        return torch.where(known.all(-1, keepdim=True), near, self._centroid(x, average))
+        return torch.where(unknown, self._centroid(x, average), near)
 
     def _sums_gradient(
         self, p: Tensor, x: Tensor, weights: Tensor, needs: Sequence[bool], *grads: Tensor

@@ -44,6 +44,10 @@ _Result = TypeVar("_Result")
 _LIBRARIES: dict[str, tuple[tuple[str, str], torch.library.Library]] = {}
 
 
+def on_gpu(x: Tensor) -> bool:
+    return x.device.type == _GPU
+
+
 class Operator(Generic[_Result]):
     """A function with faster forms or a gradient of its own, joined to all of torch's transforms.
 
@@ -217,6 +221,7 @@ class Operator(Generic[_Result]):
         ctx.mark_non_differentiable(*results[self._differentiable :])
         if forward_mode():
             ctx.save_for_forward(*tensors)
+        if forward_mode() or (len(results) > self._differentiable and not traced()):
             ctx.results = [(x.shape, x.dtype) for x in results]
             ctx.set_materialize_grads(False)
 

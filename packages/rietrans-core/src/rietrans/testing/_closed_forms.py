@@ -1,16 +1,20 @@
 """Checks that whatever a geometry has made faster equals what its required members give."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 
+from rietrans import nn
 from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.average import Average
 from rietrans._geometry.manifold import Manifold
-from rietrans._geometry.staged import faded_response, respond_for, stage_for
+from rietrans._geometry.rows import RowArithmetic
+from rietrans._geometry.staged import faded_response, reads_origin, respond_for, stage_for
 from rietrans.testing._sample import BATCH, EXACT, Sample, expect, expect_close
 
 
@@ -129,6 +133,31 @@ def passes_equal_their_steps(m: Manifold) -> None:
     _expect_same(what, s, passes, (type(a), Arithmetic), inputs)
 
 
+def fused_layers_equal_their_steps(m: Manifold) -> None:
+    """`Moves` with their `curvature`, and `reads_origin`, give what the plain methods give."""
+    if not (issubclass(m.arithmetic, RowArithmetic) or reads_origin(m)):
+        return
+    s, relu = Sample(m), nn.Activation(m, torch.relu)
+    with torch.random.fork_rng([]):
+        first = nn.Conv1d(m, m, 1, 1, 2, padding=1), nn.BatchNorm(m, 1), relu
+        block = nn.Residual(m, nn.Sequential(nn.BatchNorm(m, 1), relu, nn.BatchNorm(m, 1)))
+        network = s.seeded(nn.Sequential(nn.Exp0(m, None), *first, block, relu, nn.Log0(m)))
+    norm = s.seeded(nn.Sequential(nn.Exp0(m, None), nn.BatchNorm(m, momentum=0), nn.Log0(m)))
+
+    def run(plain: bool, c: Tensor) -> Tensor:
+        with ExitStack() as stack:
+            for name in ("_fuses", "_has_hessian") * plain:
+                stack.enter_context(mock.patch.object(m.arithmetic, name, return_value=False))
+            if plain and reads_origin(m):
+                stack.enter_context(mock.patch.object(type(m), "reads_origin", False))
+            parts = network(c), norm.train()(c), norm.eval()(3 * c)  # so far out, steps fade
+            out = torch.cat([part.flatten() for part in parts])
+            return torch.cat([out, torch.autograd.grad(out.sin().sum(), c)[0].flatten()])
+
+    c = s.coords(2, 1, m.dim + 1).requires_grad_()
+    expect_close("a network with norms and a residual sum", run(False, c), run(True, c))
+
+
 def the_embedding_keeps_points_and_short_distances(m: Manifold) -> None:
     s, a = Sample(m), m.arithmetic(m, torch.float64)
     c, short = s.coords(BATCH), s.coords(2, BATCH) * 1e-3
@@ -175,6 +204,7 @@ CHECKS = (
     faded_responses_follow_fade_step,
     arithmetic_equals_the_required_members,
     passes_equal_their_steps,
+    fused_layers_equal_their_steps,
     the_embedding_keeps_points_and_short_distances,
     attention_gets_the_embedding,
     cdist_equals_dist,

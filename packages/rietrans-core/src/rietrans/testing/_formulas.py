@@ -28,6 +28,7 @@ def _calls(s: Sample, c: Tensor) -> dict[Formula, list[Any]]:
             nn.MLR(m, 2),
             nn.BatchNorm(m).eval(),
             nn.BatchNorm(m, max_norm=None, fade=False).eval(),
+            nn.Residual(m, nn.Linear(m, m)),
         )
     with mock.patch.object(Formula, "_dispatch", noted), backend("reference"), torch.no_grad():
         a, x, p = m.arithmetic(m, c.dtype), m.exp0(c), s.points(1)[0]

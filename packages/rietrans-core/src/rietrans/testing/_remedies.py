@@ -54,6 +54,9 @@ REMEDIES = FOUNDATIONS | {
     "layers_agree_on_every_path": "Check radius, and your kernels against their reference.",
     "faded_responses_follow_fade_step": "Put the factor of fade_step into respond_faded.",
     "passes_equal_their_steps": "Compare with the same method of Arithmetic.",
+    "fused_layers_equal_their_steps": (
+        "Check curvature, the log0 and fade of your Moves, and that -1 in fields is the origin."
+    ),
     "the_embedding_keeps_points_and_short_distances": (
         "Replace embed, unembed and signs together, at the metric's scale."
     ),

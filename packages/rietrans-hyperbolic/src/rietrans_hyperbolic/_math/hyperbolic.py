@@ -22,7 +22,7 @@ from rietrans_hyperbolic._math.arithmetic import CoordinateArithmetic
 from rietrans_hyperbolic._math.mobius import Point
 from rietrans_hyperbolic.kernels import DISTANCES, GAP, rows
 from rietrans_hyperbolic.kernels.reference import farthest
-from rietrans_hyperbolic.kernels.response import LIMITS, respond
+from rietrans_hyperbolic.kernels.response import respond, responses
 
 _DRIFT = math.log(1e6)  # a learned curvature stays within this factor of the given one
 
@@ -231,4 +231,4 @@ class Hyperbolic(StagedManifold):
         self, stage: tuple[Tensor, ...], fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
         c, bias = self._scaled(stage[0]), self._scaled(bias)
-        return self._unscaled(respond(c, fields, weight, bias, self._fixed_root, *LIMITS[c.dtype]))
+        return self._unscaled(responses(c, fields, weight, bias, self._fixed_root))

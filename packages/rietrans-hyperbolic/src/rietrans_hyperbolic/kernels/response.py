@@ -14,7 +14,14 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import dot, response
-from rietrans.kernels.numerics import at_least, horner, saturate, straight_through
+from rietrans.kernels.numerics import (
+    at_least,
+    horner,
+    may_branch,
+    saturate,
+    straight_through,
+    to_widest,
+)
 from rietrans_hyperbolic.kernels.ratios import radius, rise_ratio, sinh_ratio
 from rietrans_hyperbolic.kernels.reference import farthest
 
@@ -30,11 +37,11 @@ These a and b are a minimax fit for all d at once: to 6e-8, and the slope to 6e-
 """
 
 
-LIMITS = {
-    dtype: (farthest(dtype), torch.finfo(dtype).tiny ** 0.4, torch.finfo(dtype).eps)
-    for dtype in (torch.float32, torch.float64)
-}
-"""The farthest distance, the shortest weight that has a direction, and the rounding error."""
+_LIMITS = {d: (farthest(d), torch.finfo(d).tiny ** 0.4) for d in (torch.float32, torch.float64)}
+"""The farthest distance, and the shortest weight that has a direction."""
+
+_FEW, _LARGE = 6, 1.5
+"""In so few dimensions many points lie in line with a weight, where rounding grows as exp(2|γ|)."""
 
 
 def _of_point(c: Tensor, root: float, limit: float, least: float, eps: float) -> Tensor:
@@ -93,3 +100,13 @@ def respond(
     tanh_d = ((1 - inverse * over) * (1 + inverse * over)).sqrt()
     far = lever * over * ((0.5 * height * (1 + tanh_d)).log() + log) / tanh_d
     return torch.where(near, torch.where(near, lever, 0) / inverse * horner(_SERIES, rise), far)
+
+
+def responses(c: Tensor, fields: Tensor | None, z: Tensor, gamma: Tensor, root: float) -> Tensor:
+    dtype = c.dtype
+    narrow = c.shape[-1] <= _FEW and dtype == torch.float32
+    most = _LARGE / root * (c.shape[-1] > 1)
+    if narrow and not (may_branch(gamma) and (gamma.detach().abs() <= most).all()):
+        c, z, gamma = map(to_widest, (c, z, gamma))
+    out = respond(c, fields, z, gamma, root, *_LIMITS[dtype], torch.finfo(c.dtype).eps)
+    return out.to(dtype) if narrow else out

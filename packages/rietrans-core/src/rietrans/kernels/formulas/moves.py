@@ -92,7 +92,7 @@ class Moves:
         for form in (False, False), (False, True), (True, False), (True, True):
             suffix = "_limited" * form[0] + "_relu" * form[1]
             norm, add = (functools.partial(f, *form) for f in (self._norm, self._sum))
-            self.norms[form] = self._made(f"norm{suffix}", "xx1x", norm, 3 * form[0])
+            self.norms[form] = self._made(f"norm{suffix}", "xx11x", norm, 1 + 3 * form[0])
             self.sums[form] = (
                 self._made(f"sum{suffix}", "xc", add, form[0]) if suffix else self.shift
             )
@@ -141,14 +141,15 @@ class Moves:
         return self.coords(end, floats).relu() if relu else end
 
     def _norm(self, limited: bool, relu: bool, *args: Any) -> Tensor:
-        """If `limited`, the first floats are 1 to fade, and the limits of a step and of the sum."""
-        (x, p, scale, q), floats = args[:4], args[4 + 3 * limited :]
-        steps = self._offset(p, x, *floats)
+        """Its floats are eps, and if `limited` 1 to fade, and the limits of a step and the sum."""
+        (x, p, variance, weight, q, eps), floats = args[:6], args[6 + 3 * limited :]
+        steps, scale = self._offset(p, x, *floats), weight * (variance + eps).rsqrt()
         if not limited:
             return self._end(relu, q, scale * steps, None, floats)
+        fade, longest, total = args[6:9]
         if self.fade:
-            steps = args[4] * self.fade(steps, *floats) + (1 - args[4]) * steps
-        return self._end(relu, q, bent(scale * steps, args[5]), args[6], floats)
+            steps = fade * self.fade(steps, *floats) + (1 - fade) * steps
+        return self._end(relu, q, bent(scale * steps, longest), total, floats)
 
     def _sum(self, limited: bool, relu: bool, p: Tensor, c: Tensor, *floats: Any) -> Tensor:
         if not limited:

@@ -14,13 +14,26 @@ from rietrans._geometry.arithmetic import (
 )
 from rietrans._geometry.average import Average
 from rietrans._geometry.manifold import Manifold
+from rietrans._geometry.rows import RowArithmetic
 from rietrans._torch.internals import traced
 from rietrans._torch.precision import full_precision
+from rietrans.kernels.formulas.formula import formula
+from rietrans.kernels.formulas.tracing import dot
+from rietrans.kernels.numerics import widest_dtype
 from rietrans.kernels.processes import sum_over_processes
 from rietrans.nn._base.layer import Device
 from rietrans.nn._base.limits import Fade, MaxNorm
 from rietrans.nn._base.points import Points
 from rietrans.nn._norm.normalising import Normalising
+
+
+@formula(
+    "start_of_mean", "n, 1", example=lambda mean, variance, least: [mean, 2 * least * variance]
+)
+def _if_wide(mean: Tensor, variance: Tensor, least: float) -> Tensor:
+    """NaN, unless the points spread so widely that their centroid would be a worse start."""
+    usable = (variance > least) & (dot(mean, mean) < 1e30)
+    return mean * torch.where(usable, 1.0, torch.nan)
 
 
 class BatchNorm(Normalising):
@@ -135,13 +148,16 @@ class BatchNorm(Normalising):
             else:
                 mean, variance = a.exp0(self.running_mean.to(a.dtype)), self.running_var.to(a.dtype)
                 offsets = a.offset(mean, rows) if keeps else None
-            scale = self._scale(variance)
             if offsets is not None:
-                out = self._take(a, self._faded(offsets) * scale.unsqueeze(-1))
+                out = self._take(a, self._faded(offsets) * self._scale(variance).unsqueeze(-1))
             else:
-                bias = scale.new_zeros(len(scale), m.dim) if self.bias is None else self.bias
-                args = mean, rows, scale, self._centre(a, bias)
-                out = a._norm(*args, limits, relu) if fused else a.rescale(*args)
+                bias = variance.new_zeros(len(variance), m.dim) if self.bias is None else self.bias
+                centre, weight = self._centre(a, bias), self.weight
+                if fused:
+                    weight = torch.full_like(variance, self._spread) if weight is None else weight
+                    out = a._norm(mean, rows, (variance, weight, self.eps), centre, limits, relu)
+                else:
+                    out = a.rescale(mean, rows, self._scale(variance), centre)
             out = self._channels_back(a, out.reshape(*batch, *out.shape[2:]))
         return Points._from_relu(a, out) if fused and relu else Points.from_held(a, out)
 
@@ -165,26 +181,27 @@ class BatchNorm(Normalising):
             offsets = a.offset(mean := mean_for_layers(a, rows, average, self._mean), rows)
             variance = sum_over_processes((offsets * offsets).sum(0).sum(-1), group) / number
         else:
-            mean, variance = mean_and_variance(a, rows, average, self._mean, self._near())
+            mean, variance = mean_and_variance(a, rows, average, self._mean, self._near(a))
         if self.training and self.track_running_stats:
             with torch.no_grad():
-                self._track(a, mean.detach(), variance.detach() * number / (number - 1))
+                self._track(a, mean.detach(), variance.detach(), number)
         return mean, offsets, variance
 
-    def _near(self) -> Tensor | None:
-        """The running mean of the channels that are so wide that their centroid is a poor start."""
-        if not self.track_running_stats or self._mean != "frechet":
+    def _near(self, a: Any) -> Tensor | None:
+        """Where a search may start. Only a unique mean is the same from any start."""
+        unique = isinstance(a, RowArithmetic) and a.moves.holds_coords and (a.curvature or 0) < 0
+        if not (unique and self.track_running_stats and self._mean == "frechet"):
             return None
-        wide = self.running_var.unsqueeze(-1) > (4 * self.manifold.unit) ** 2
-        return torch.where(wide, self.running_mean, torch.nan)
+        given = self.running_mean, self.running_var.unsqueeze(-1), (4 * self.manifold.unit) ** 2
+        return _if_wide(*given, dtype=widest_dtype(self.running_mean))
 
-    def _track(self, a: Arithmetic, mean: Tensor, variance: Tensor) -> None:
+    def _track(self, a: Arithmetic, mean: Tensor, variance: Tensor, number: Any) -> None:
         self.num_batches_tracked.add_(1)
         share: Any = self.momentum
         if share is None:
             share = 1 / self.num_batches_tracked.to(a.dtype)
         kept = 1 - share
-        self.running_var.copy_(kept * self.running_var + share * variance.to(a.dtype))
+        self.running_var.mul_(kept).add_(variance * (share * number / (number - 1)))
         start, end = a.exp0(self.running_mean.to(a.dtype)), mean
         if self.momentum is not None and share > kept:  # a step from the farther end would cancel
             start, end, share = end, start, kept

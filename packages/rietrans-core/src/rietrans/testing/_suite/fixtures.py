@@ -16,6 +16,7 @@ _SLOW_CHECKS = (
     "kernels_equal",
     "stages_equal",
     "passes_equal",
+    "fused_layers",
     "gradients_are_right",
     "second_derivatives_are_right",
     "torch_func_works",

@@ -153,6 +153,8 @@ class Kernels:
 
     def forward_saving(self, *args: Any) -> tuple[Tensor, ...]:
         plan, x, fields, z, bias, floats = self._taken(*args)
+        if fields is not None and plan.rows and (fields.numpy().max() >= plan.points):
+            raise IndexError(f"{self.parts.name}: fields name a point beyond the {plan.points}")
         saved, out = plan.prepare(x, z, bias, floats), plan.new(plan.rows, plan.sizes.count)
         given, _alive = plan.operands(x, fields, z, saved)
         given = *given, out.data_ptr(), 0, 0

@@ -136,7 +136,9 @@ class Printer(Steps):
             row = b.mul(b.add(self.first, i), self.size.channels)
             b.store(place := b.add(row, self.channel), b.gep(self.index, [i]))
             with self.if_given(self.given.fields):
-                b.store(b.load(b.gep(fields, [place])), b.gep(self.index, [i]))
+                point = b.load(b.gep(fields, [place]))
+                point = b.select(b.icmp_signed("<", point, intp(0)), intp(-1), point)
+                b.store(point, b.gep(self.index, [i]))
 
     def vector_of(self, i: Any) -> Any:
         b, size = self.b, self.size

@@ -27,7 +27,7 @@ def test_the_row_kernels_compile_without_spills(n, compiled, spills):
     assert not spills()
 
 
-@pytest.mark.parametrize("n", [64, pytest.param(16, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("n", [pytest.param(n, marks=pytest.mark.thorough) for n in (16, 41, 64)])
 def test_a_blocks_kernels_compile_without_spills(n, compiled, spills):
     m = rietrans.manifold("poincare", n)
     relu, c = rietrans.nn.Activation(m, torch.relu), torch.zeros(600, n, requires_grad=True)

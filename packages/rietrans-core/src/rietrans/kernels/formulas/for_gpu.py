@@ -15,7 +15,7 @@ from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
-_WAIT, _VECTORS_WAIT = 600, 20  # steps
+_WAIT, _VECTORS_WAIT = 400, 20  # steps
 _MANY_STEPS = 450  # beyond, a thread has registers for only one row
 WIDEST = 2048
 _ENTRIES = 5 * WIDEST  # of all vectors of a row together; more would not fit the registers
@@ -180,9 +180,11 @@ class Kernels(kernels.Kernels):
         vectors = sum(port.length.long for port in (*program.inputs, *program.outputs))
         columns = _columns(n) if vectors else 1
         entries = 512 if vectors <= 3 else 256 if vectors <= 6 else 128  # of a tile
-        # Where leading entries shift the vectors, each of a thread's entries is of another row.
-        if len(program.names) > _MANY_STEPS and any(min(port.length) for port in program.inputs):
-            entries = 128
+        # Where vectors are not aligned, each of a thread's entries is of another row.
+        shifted = any(
+            port.length.long and (port.length.entries or n % 4) for port in program.inputs
+        )
+        entries = 128 if shifted and len(program.names) > _MANY_STEPS else entries
         rows = max(1, min(128, entries // columns))
 
         def run(inputs: list[Tensor], floats: Sequence[float]) -> list[Tensor]:

@@ -46,7 +46,7 @@ def _survey(
 ) -> None:
     """A part's sums, and the products of its rows."""
     x, weights, point, sums, rows, products = tensors
-    ROWS: tl.constexpr = 512 // COLUMNS
+    ROWS: tl.constexpr = (128 if N % 4 else 512) // COLUMNS  # one row in a thread
     SURVEY(x, weights, point, sums, rows, count, groups, parts, program, N, ROWS, COLUMNS)
     tl.debug_barrier()
     column, first = tl.arange(0, COLUMNS), program // groups * ROWS

@@ -32,7 +32,8 @@ def solved(hessian: Tile, target: Tile) -> Tile:
     direction, size, count = residual, dot(residual, residual), 0
     out, enough, curve = residual * 0 * size, size * EPS * EPS, size * 0 + 1
     while (size > enough) & (curve > 0) & (count < 4 * target.shape[0] + 20):
-        image = tl.sum(hessian * direction.to(hessian.dtype)[None, :] + 0.0, 1).to(tl.float64)
+        # Down the columns, so that a thread holds one entry of each vector.
+        image = tl.sum(hessian * direction.to(hessian.dtype)[:, None] + 0.0, 0).to(tl.float64)
         curve = dot(direction, image)
         step = tl.where(curve <= 0, tl.where(count == 0, 1.0, 0.0), size / curve)
         out, residual, before = out + step * direction, residual - step * image, size

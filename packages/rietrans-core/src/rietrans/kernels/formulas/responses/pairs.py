@@ -55,22 +55,15 @@ class Printer(Steps):
         self.size = Sizes(*given[: len(Sizes._fields)])
         self.given = _Addresses(*given[len(Sizes._fields) :])
         self.at = _Addresses(*(b.inttoptr(a, TYPES[self.dtype].as_pointer()) for a in self.given))
-        self.index, self.sums = (
-            self.room(intp, MOST_ROWS),
-            self.room(self.vector, MOST_ROWS * self.p),
+        self.sums = self.room(self.vector, MOST_ROWS * self.p)
+        # For each of the block's rows: its point's scalars, its vector, and its row of `d_x`.
+        self.tables = [self.room(self.number.as_pointer(), MOST_ROWS) for _ in range(3)]
+        self.scalars_at, self.vector_of, self.gradient_of = (
+            functools.partial(lambda table, i: b.load(b.gep(table, [i])), t) for t in self.tables
         )
 
     def row(self, pointer: Any, i: Any, length: Any, skipped: int = 0) -> Any:
         return self.b.gep(pointer, [self.b.add(self.b.mul(i, length), intp(skipped))])
-
-    def point(self, i: Any) -> Any:
-        """Which one the block's row i has in this channel."""
-        b = self.b
-        return b.load(b.gep(self.index, [i])) if self.fused else b.add(self.first, i)
-
-    def is_point(self, i: Any) -> Any:
-        """Or is it the row of zeros, or beyond the block's end."""
-        return self.b.icmp_signed(">=", self.point(i), intp(0))
 
     def if_given(self, address: Any) -> Any:
         return self.b.if_then(self.b.icmp_unsigned("!=", address, intp(0)))
@@ -81,8 +74,8 @@ class Printer(Steps):
             self.rows = self.least(b.sub(self.stop, self.first), intp(MOST_ROWS))
             with loop(b, intp(0), self.size.channels, intp(1)) as (self.channel, _):
                 self.find_weights()
+                self.find_points()
                 if self.fused:
-                    self.find_points()
                     self.multiply()
                 whole = b.and_(self.rows, intp(-_TOGETHER))
                 for start, stop, step in (intp(0), whole, _TOGETHER), (whole, self.rows, 1):
@@ -128,23 +121,23 @@ class Printer(Steps):
                 b.store(self.number(0.0), own)
 
     def find_points(self) -> None:
-        b = self.b
-        fields = b.inttoptr(self.given.fields, intp.as_pointer())
-        with loop(b, self.rows, intp(MOST_ROWS), intp(1)) as (i, _):
-            b.store(intp(-1), b.gep(self.index, [i]))
-        with loop(b, intp(0), self.rows, intp(1)) as (i, _):
-            row = b.mul(b.add(self.first, i), self.size.channels)
-            b.store(place := b.add(row, self.channel), b.gep(self.index, [i]))
-            with self.if_given(self.given.fields):
-                point = b.load(b.gep(fields, [place]))
-                point = b.select(b.icmp_signed("<", point, intp(0)), intp(-1), point)
-                b.store(point, b.gep(self.index, [i]))
-
-    def vector_of(self, i: Any) -> Any:
-        b, size = self.b, self.size
-        row = self.row(b.gep(self.at.x, [size.lead]), self.point(i), b.add(size.n, size.lead))
+        b, at, size, p = self.b, self.at, self.size, intp(self.p)
+        fields, point = b.inttoptr(self.given.fields, intp.as_pointer()), self.room(intp)
         zeros = self.row(self.in_room(intp(MOST_ROWS + 1)), size.n, intp(1), self.p)
-        return b.select(self.is_point(i), row, zeros)
+        absent = b.gep(at.points, [intp(-self.p)]), zeros, self.spare()
+        with loop(b, intp(0), self.rows, intp(1)) as (i, _):
+            place = b.add(b.mul(b.add(self.first, i), size.channels), self.channel)
+            b.store(place, point)
+            with self.if_given(self.given.fields):
+                b.store(b.load(b.gep(fields, [place])), point)
+            k = b.load(point)
+            vector = self.row(b.gep(at.x, [size.lead]), k, b.add(size.n, size.lead))
+            rows = self.row(at.points, k, p), vector, self.row(at.d_x, k, b.add(size.n, p))
+            for table, row, other in zip(self.tables, rows, absent, strict=True):
+                b.store(b.select(b.icmp_signed("<", k, intp(0)), other, row), b.gep(table, [i]))
+        with loop(b, self.rows, intp(MOST_ROWS), intp(1)) as (i, _):
+            for table, other in zip(self.tables, absent, strict=True):
+                b.store(other, b.gep(table, [i]))
 
     def multiply(self) -> None:
         b, size = self.b, self.size
@@ -160,8 +153,7 @@ class Printer(Steps):
         b, size = self.b, self.size
 
         def out(i: Any) -> Any:
-            row = self.row(self.at.d_x, self.point(i), b.add(size.n, intp(self.p)), self.p)
-            return self.unless_spare(self.is_point(i), row)
+            return b.gep(self.gradient_of(i), [intp(self.p)])
 
         Product(
             self.in_room, intp(1), lambda k: self.of_weight(self.at.z, k, size.n), out, True
@@ -172,14 +164,15 @@ class Printer(Steps):
 
         def out(k: Any) -> Any:
             row = self.of_weight(self.at.d_z, k, b.add(size.n, intp(self.q)), self.q)
-            return self.unless_spare(b.icmp_signed("<", k, size.count), row)
+            return b.select(b.icmp_signed("<", k, size.count), row, self.spare())
 
         Product(
             lambda k: b.gep(self.in_room(intp(0)), [k]), size.stride, self.vector_of, out, True
         ).print(self, size.count, self.rows, size.n)
 
-    def unless_spare(self, wanted: Any, row: Any) -> Any:
-        return self.b.select(wanted, row, self.in_room(intp(MOST_ROWS)))
+    def spare(self) -> Any:
+        """A row for results that nobody wants."""
+        return self.in_room(intp(MOST_ROWS))
 
     def pairs(self, rows: list[Any]) -> None:
         """These rows of the block with all weights of the channel."""
@@ -206,7 +199,7 @@ class Printer(Steps):
                     with branch:
                         store(mask)
 
-        points, outs = [*map(self.point, rows)], of_rows(at.out)
+        points, outs = [*map(self.scalars_at, rows)], of_rows(at.out)
         products = [*map(self.in_room, rows)] if self.fused else of_rows(at.factor)
         sums = [[self.room(self.vector) for _ in range(self.p)] for _ in rows]
         for total in (total for row in sums for total in row):
@@ -238,7 +231,7 @@ class Printer(Steps):
                 b.store(b.load(total), self.row(self.sums, i, intp(self.p), k))
 
     def scalars_of(self, point: Any) -> list[Any]:
-        places = (self.row(self.at.points, point, intp(self.p), k) for k in range(self.p))
+        places = (self.b.gep(point, [intp(k)]) for k in range(self.p))
         return [self.splat(self.b.load(place)) for place in places]
 
     def add_to_points(self) -> None:
@@ -248,8 +241,7 @@ class Printer(Steps):
             vectors = [b.load(b.gep(self.sums, [b.add(i, intp(k))])) for k in range(self.lanes)]
             b.store(emit.fold_each(b, vectors, self.plus), self.lanes_at(numbers, i))
         with loop(b, intp(0), self.rows, intp(1)) as (i, _):
-            row = self.row(self.at.d_x, self.point(i), b.add(self.size.n, p))
-            row = self.unless_spare(self.is_point(i), row)
+            row = self.gradient_of(i)
             for k in range(self.p):
                 place, value = b.gep(row, [intp(k)]), b.load(self.row(numbers, i, p, k))
                 b.store(b.fadd(b.load(place), value) if self.fused else value, place)

@@ -52,7 +52,7 @@ class Product(NamedTuple):
         def places() -> list[Any]:
             return [s.lanes_at(row, j) for row in map(self.out, rows) for j in columns]
 
-        for place in places() if self.adds else ():
+        for place in places() if self.adds and across > 2 else ():
             emit.prefetch(b, place)
         for total in sums:
             b.store(s.all(0.0), total)

@@ -37,7 +37,8 @@ These a and b are a minimax fit for all d at once: to 6e-8, and the slope to 6e-
 """
 
 
-_LIMITS = {d: (farthest(d), torch.finfo(d).tiny ** 0.4) for d in (torch.float32, torch.float64)}
+_EPS = {dtype: torch.finfo(dtype).eps for dtype in (torch.float32, torch.float64)}
+_LIMITS = {dtype: (farthest(dtype), torch.finfo(dtype).tiny ** 0.4) for dtype in _EPS}
 """The farthest distance, and the shortest weight that has a direction."""
 
 _FEW, _LARGE = 6, 1.5
@@ -103,10 +104,10 @@ def respond(
 
 
 def responses(c: Tensor, fields: Tensor | None, z: Tensor, gamma: Tensor, root: float) -> Tensor:
-    dtype = c.dtype
-    narrow = c.shape[-1] <= _FEW and dtype == torch.float32
-    most = _LARGE / root * (c.shape[-1] > 1)
-    if narrow and not (may_branch(gamma) and (gamma.detach().abs() <= most).all()):
-        c, z, gamma = map(to_widest, (c, z, gamma))
-    out = respond(c, fields, z, gamma, root, *_LIMITS[dtype], torch.finfo(c.dtype).eps)
-    return out.to(dtype) if narrow else out
+    dtype, n = c.dtype, c.shape[-1]
+    if n <= _FEW and dtype == torch.float32:
+        small = may_branch(gamma) and (gamma.detach().abs() <= _LARGE / root * (n > 1)).all()
+        if not small:
+            c, z, gamma = map(to_widest, (c, z, gamma))
+            return respond(c, fields, z, gamma, root, *_LIMITS[dtype], _EPS[c.dtype]).to(dtype)
+    return respond(c, fields, z, gamma, root, *_LIMITS[dtype], _EPS[dtype])

@@ -111,7 +111,7 @@ def _fitted(m: Manifold, c: Tensor, limit: Limit) -> Tensor:
         radius = radius.to(c.dtype)
     elif radius >= (limit or math.inf):
         return c
-    if may_branch(c) and (length_of(c.detach()) <= radius).all():
+    if may_branch(c) and (not c.numel() or length_of(c.detach()).max().item() <= radius):
         return c
     c = shorten_huge(c)
     return c * share_kept(c, radius**2)

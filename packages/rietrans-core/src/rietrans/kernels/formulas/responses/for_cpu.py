@@ -41,19 +41,16 @@ class _Plan:
         self.sizes = Sizes(channels, count, stride, n, parts.lead)
         self.p, self.q = parts.scalars
         self.kinds = [(s, dtype, _CPU) for s in ((points, parts.lead + n), shape, (*shape[:2], 1))]
-        self.of_point = kernels.rows[0].launcher_for(None, dtype, self.kinds[0])
-        self.zeros = (
-            None if rows is None else torch.zeros(1, parts.lead + n, dtype=dtype, device=_CPU)
-        )
-        self.of_zeros = kernels.rows[0].launcher_for(
-            None, dtype, ((1, parts.lead + n), dtype, _CPU)
+        self.zeros = torch.zeros(1, parts.lead + n, dtype=dtype, device=_CPU)
+        self.of_point, self.of_zeros = (
+            kernels.rows[0].launcher_for(None, dtype, kind)
+            for kind in (self.kinds[0], (self.zeros.shape, dtype, _CPU))
         )
         self.of_weight = kernels.rows[1].launcher_for(None, dtype, *self.kinds[1:])
         self.pairs = kernels.compiled(dtype, False, self.fused)
         self.kind = np.dtype(f"f{self.item}")
-        self.room = (
-            (2 * self.q + (MOST_ROWS + 1) * self.fused) * stride + 2 * n + self.p + 2 * lanes
-        )
+        lines = 2 * self.q + (MOST_ROWS + 1) * self.fused
+        self.room = lines * stride + 2 * n + self.p + 2 * lanes
         self.work = self.rows * channels * stride * (30 + n * self.fused)
         self.blocks = -(-self.rows // MOST_ROWS)
         tasks = max(1, min(_TASKS, self.blocks // 4, self.work >> 20))
@@ -66,7 +63,7 @@ class _Plan:
         """The scalars of the points and then of the weights; and the products, or nothing."""
         size = self.sizes
         scalars = self.new((1 + self.points) * self.p + size.count * size.channels * self.q)
-        if self.zeros is not None:
+        if self.fused:
             self.of_zeros.run((self.zeros.data_ptr(), scalars.data_ptr()), floats)
         at = scalars.data_ptr() + self.p * self.item
         self.of_point.run((x.data_ptr(), at), floats)
@@ -175,6 +172,8 @@ class Kernels:
         # Each of these rows has the gradient of the scalars, and then that of the vector.
         to_x = plan.new(plan.points * needs[0], p + n)
         to_z = plan.new(count * (needs[2] or needs[3]), channels, q + n)
+        if plan.rows and not grad.data_ptr():
+            raise TypeError(f"{self.parts.name} was given a gradient without memory of its own")
         grad, through = _dense(grad), plan.new(plan.rows * (not fused), count)
         given, _alive = plan.operands(x, fields, z, saved)
         given = *given, grad.data_ptr(), through.data_ptr(), to_x.data_ptr() * needs[0]

@@ -90,11 +90,12 @@ class Response(Operator[Tensor]):
     ) -> Tensor:
         # The kernels take bare addresses.
         (count, channels, n), rows = weight.shape, x.shape
-        if len(floats) != self.parts.floats or not x.dtype == weight.dtype == bias.dtype:
-            raise TypeError(
-                f"the response {self.name} takes tensors of one dtype and {self.parts.floats} "
-                f"floats, got {x.dtype}, {weight.dtype}, {bias.dtype} and {len(floats)}"
-            )
+        alike = x.dtype == weight.dtype == bias.dtype and x.device == weight.device == bias.device
+        if not alike or (fields is not None and fields.device != x.device):
+            got = (f"{t.dtype} on {t.device}" for t in (x, fields, weight, bias) if t is not None)
+            raise TypeError(f"{self.name} needs one dtype and one device, got {', '.join(got)}")
+        if len(floats) != self.parts.floats:
+            raise TypeError(f"{self.name} takes {self.parts.floats} floats, got {len(floats)}")
         if (
             len(rows) != 2
             or rows[1] != n + self.parts.lead

@@ -142,3 +142,10 @@ def test_the_gradient_of_a_mean_at_the_spheres_antipode(with_gradients, close):
     wanted = with_gradients(m.mean, x, dtype=torch.float64)
     for pair in zip(with_gradients(lambda x: -m.mean(-x), x), wanted, strict=True):
         close(*pair, 1e-5)
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_a_mean_with_a_negative_weight_has_its_gradient(name):
+    m, weights = SPACES[name]().double(), torch.tensor([*[1.0] * 19, -2]).double()
+    c = (torch.randn(20, m.dim).double() / 9).requires_grad_()
+    assert torch.autograd.gradcheck(lambda c: m.mean(m.exp0(c), 0, weights), c, fast_mode=True)

@@ -13,9 +13,9 @@ from rietrans._geometry.staged import StagedManifold
 from rietrans.kernels.checks import raise_where
 from rietrans.kernels.fields import gather_fields
 from rietrans.kernels.formulas.formula import formula
-from rietrans.kernels.formulas.moves import Moves
 from rietrans.kernels.formulas.responses.response import response
 from rietrans.kernels.formulas.tracing import dot, keep, smooth
+from rietrans.kernels.moves import Moves
 from rietrans.kernels.numerics import arc_ratio, fading
 from rietrans.kernels.operator import Operator
 

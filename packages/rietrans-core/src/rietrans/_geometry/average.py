@@ -19,6 +19,7 @@ class Average:
         segments: The number of each row's group, [N], in any order. Without it all form one.
         count: The number of segments.
         processes: The name of a process group to sum over as well, or "" for all processes.
+        positive: Says that no weight is negative, which Newton's steps need.
 
     Examples:
         >>> weights, segments = torch.tensor([0.5, 1, 0.5]), torch.tensor([0, 1, 0])
@@ -35,11 +36,12 @@ class Average:
         count: int = 0,
         *,
         processes: str | None = None,
+        positive: bool = False,
     ) -> None:
         if segments is not None and processes is not None:
             raise ValueError("segments can't span processes")
         self._weights, self._segments, self._count = weights, segments, count
-        self._processes = processes
+        self._processes, self._positive = processes, positive
 
     def of(self, values: Tensor) -> Tensor:
         """[N, ...] to [...], or to [count, ...] for segments. An empty one gives zero."""

@@ -16,6 +16,7 @@ from rietrans._geometry.identity import Catalogue, Spec, identify, sizes_and_opt
 from rietrans._geometry.resizing import resized
 from rietrans._geometry.stamps import check_stamps, stamp
 from rietrans._torch.internals import parameter_table
+from rietrans._torch.transforms import may_branch
 from rietrans.kernels.checks import (
     FAR,
     SLACK,
@@ -162,9 +163,10 @@ class Manifold(torch.nn.Module, abc.ABC):
         `weights` has one entry per point of that axis, or the batch's shape, and a positive sum.
         A point of weight 0 counts for nothing, even if it is invalid, as padding often is.
         """
-        x, weights = as_mean_operands(self, x, dim, weights)
+        x, shares = as_mean_operands(self, x, dim, weights)
         a = self.arithmetic(self, x.dtype)
-        return a.release(a.mean(a.hold(x), Average(weights)))
+        positive = weights is None or (may_branch(shares) and bool((shares >= 0).all()))
+        return a.release(a.mean(a.hold(x), Average(shares, positive=positive)))
 
     def centroid(self, x: Tensor, dim: int = 0, weights: Tensor | None = None) -> Tensor:
         """A mean in closed form, with the arguments of `mean`: the average of an embedding.

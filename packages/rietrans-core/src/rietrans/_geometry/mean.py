@@ -28,7 +28,7 @@ from rietrans.kernels.processes import sum_over_processes
 
 _PROBLEM = (
     "Tensor x, Tensor weights, Tensor? state, Tensor? segments, SymInt groups, str? processes, "
-    "Tensor? near, bool keeps, ScalarType dtype, str manifold"
+    "bool positive, Tensor? near, bool keeps, ScalarType dtype, str manifold"
 )
 
 
@@ -41,6 +41,7 @@ class _Problem(NamedTuple):
     segments: Tensor | None
     groups: int
     processes: str | None
+    positive: bool
     near: Tensor | None  # held points from which a search may start
     keeps: bool  # whether the search gives its Hessian
     dtype: torch.dtype
@@ -51,7 +52,8 @@ class _Problem(NamedTuple):
         return m.arithmetic(m, self.dtype)
 
     def average(self) -> Average:
-        return Average(self.weights, self.segments, self.groups, processes=self.processes)
+        given = self.weights, self.segments, self.groups
+        return Average(*given, processes=self.processes, positive=self.positive)
 
 
 def frechet_mean(
@@ -61,7 +63,7 @@ def frechet_mean(
 
     And the average squared distances from them.
     """
-    groups = average._segments, average._count, average._processes
+    groups = average._segments, average._count, average._processes, average._positive
     weights, m = average._weights.to(x.dtype), a.manifold
     # A graph's sizes may vary. Near a cut locus, even the last step may turn the Hessian's basis.
     keeps = not traced() and a._has_hessian(len(x), average) and a.curvature < 0
@@ -144,12 +146,8 @@ def _solve(
     """
     problem = _Problem(*args)
     a, average, x = problem.arithmetic(), problem.average(), problem.x.detach()
-
-    def summed(x: Tensor) -> Tensor:
-        return sum_over_processes(x, problem.processes)
-
     with torch.no_grad():
-        target, d_cost, times = summed(target), summed(d_cost), None
+        target, d_cost = (sum_over_processes(t, problem.processes) for t in (target, d_cost))
         if explicit := a._has_hessian(len(x), average):
             hessian = hessian if hessian.shape[-1] else a._hessian(anchor, x, average)
             solution = SOLVE(hessian, target)[0]
@@ -162,16 +160,8 @@ def _solve(
         varied, given = [t.requires_grad_() for t in compress(inputs, needs)], (*inputs, *args[3:])
         if explicit:
             sums = _sums(None, anchor.detach(), *given)
-        elif a._bends:
-            sums, times = _with_closed_hessian(anchor.detach(), _Problem(*given))
-        if not explicit and times is None:
-            shift = torch.zeros_like(target, requires_grad=True)
-            sums = _sums(shift, anchor.detach(), *given)
-
-            def times(c: Tensor) -> Tensor:
-                return -summed(torch.autograd.grad(sums[0], shift, c, retain_graph=True)[0])
-
-        if times is not None:
+        else:
+            sums, times = _with_hessian(target, anchor.detach(), _Problem(*given))
             with torch.no_grad():
                 solution = conjugate_gradients(times, target, problem.dtype, problem.processes)
         if not varied:
@@ -180,17 +170,25 @@ def _solve(
         return [solution, *torch.autograd.grad(sums, varied, above, materialize_grads=True)]
 
 
-def _with_closed_hessian(anchor: Tensor, problem: _Problem) -> tuple[tuple[Tensor, Tensor], Any]:
-    """`_sums` at the anchor, and the arithmetic's own product with the Hessian."""
+def _with_hessian(like: Tensor, anchor: Tensor, problem: _Problem) -> tuple[Any, Any]:
+    """`_sums` at the anchor, and the product with the Hessian: the arithmetic's, or autograd's."""
     a, average = problem.arithmetic(), problem.average()
-    steps = a.offset(average.spread(anchor), problem.x)
-    sums = average._local(steps), average._local((steps * steps).sum(-1))
-    with torch.no_grad():
-        times = a.hessian(anchor, problem.x.detach(), steps.detach(), average)
-        if times is None or problem.segments is None:
-            return sums, times
-        empty = average._local(torch.ones_like(steps[..., :1])) == 0
-    return sums, lambda c: times(c) + empty * c
+    if a._bends:
+        steps = a.offset(average.spread(anchor), problem.x)
+        with torch.no_grad():
+            own = a.hessian(anchor, problem.x.detach(), steps.detach(), average)
+            empty = average.of(torch.ones_like(steps[..., :1])) == 0  # as in `_sums`
+        if own is not None:
+            sums = average._local(steps), average._local((steps * steps).sum(-1))
+            return sums, lambda c: own(c) + empty * c
+    shift = torch.zeros_like(like, requires_grad=True)
+    sums = _sums(shift, anchor, *problem)
+
+    def times(c: Tensor) -> Tensor:
+        (own,) = torch.autograd.grad(sums[0], shift, c, retain_graph=True)
+        return -sum_over_processes(own, problem.processes)
+
+    return sums, times
 
 
 def _fake_solve(target: Tensor, *given: Any) -> list[Tensor]:

@@ -10,7 +10,7 @@ from rietrans._geometry.arithmetic import Arithmetic, Limits
 from rietrans._geometry.average import Average
 from rietrans._geometry.solvers import descend
 from rietrans.kernels.formulas.formula import Formula
-from rietrans.kernels.formulas.moves import Moves
+from rietrans.kernels.moves import Moves
 from rietrans.kernels.newton.search import Problem
 from rietrans.kernels.numerics import may_branch, shorten_huge, to_widest
 from rietrans.kernels.operator import on_gpu
@@ -102,30 +102,22 @@ class RowArithmetic(Arithmetic):
         The scale is weight / √(variance + eps), given as the variance, the weight and eps.
         """
         own = float(limits.fade), limits.step or _NO_LIMIT, limits.total or _NO_LIMIT
-        (variance, weight, eps), form = scale, (any(limits), relu)
-        args = (
-            x,
-            p,
-            variance.unsqueeze(-1),
-            weight.unsqueeze(-1),
-            q,
-            eps,
-            *(own if any(limits) else ()),
-        )
-        return self._run(self.moves.norms[form], *args, dtype=self.dtype if relu else None)
+        (variance, weight, eps), formula = scale, self.moves.norms[any(limits), relu]
+        args = x, p, variance.unsqueeze(-1), weight.unsqueeze(-1), q, eps
+        dtype = self.dtype if relu else x.dtype
+        return self._run(formula, *args, *(own if any(limits) else ()), dtype=dtype)
 
     def _sum(self, x: Tensor, c: Tensor, limit: float | None, relu: bool) -> Tensor:
         """A residual sum, likewise."""
         formula, own = self.moves.sums[limit is not None, relu], () if limit is None else (limit,)
-        return self._run(
-            formula, x, self._step(c), *own, dtype=self.dtype if relu else _dtype(x, c)
-        )
+        dtype = self.dtype if relu else _dtype(x, c)
+        return self._run(formula, x, self._step(c), *own, dtype=dtype)
 
     def _has_hessian(self, points: int, average: Average) -> bool:
         """For wide vectors or few points, a Hessian costs more than the passes that it saves."""
         # Processes may have different numbers of points, yet must take the same way.
         enough, dim = average._processes is not None, self.manifold.dim
-        plain = self.curvature is not None and average._segments is None
+        plain = self.curvature is not None and average._positive and average._segments is None
         return plain and dim <= _WIDEST_HESSIAN and (enough or points >= dim)
 
     def _problem(self, x: Tensor, average: Average) -> Problem:

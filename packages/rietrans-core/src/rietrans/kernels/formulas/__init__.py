@@ -1,6 +1,5 @@
 """One function on rows gives its reference, and its kernels and their gradients on both devices.
 
-moves       a geometry's norms, residual sums and surveys, as formulas made of its steps
 responses/  a function of a point's and a weight's scalars, inside a matrix product
 formula     the decorator, which makes an `Operator`
 for_cpu     prints a program as LLVM's code, which numba compiles and keeps

@@ -15,7 +15,7 @@ from rietrans.kernels.cpu.lanes import BYTES, Array
 from rietrans.kernels.cpu.threads import parallel
 from rietrans.kernels.formulas import for_cpu
 from rietrans.kernels.formulas.program import Program
-from rietrans.kernels.formulas.responses.products import ROWS, Product
+from rietrans.kernels.formulas.responses.products import SPARE, Product
 from rietrans.kernels.formulas.steps import TYPES, Steps, printed
 from rietrans.kernels.newton import search
 from rietrans.kernels.newton.search import NEAR, STALLED, UNSEEN
@@ -26,7 +26,7 @@ _DONE, _REACH, _LENGTH, _COST, _DOWN = range(5)  # a group's state
 
 
 class _Products(Steps):
-    """Prints each group's Σ row rowᵀ, from a range of [N, groups, n] to [groups, n + ROWS, n]."""
+    """Prints each group's Σ row rowᵀ, from a range of [N, groups, n] to [groups, n + SPARE, n]."""
 
     def __init__(self, b: Any, program: Program, integers: Sequence[Any], floats: Any) -> None:
         super().__init__(b, program.dtype, BYTES // program.dtype.itemsize, floats)
@@ -35,7 +35,7 @@ class _Products(Steps):
 
     def print(self) -> None:
         b, n = self.b, self.n
-        step, height = b.mul(self.groups, n), b.add(n, intp(ROWS))
+        step, height = b.mul(self.groups, n), b.add(n, intp(SPARE))
         with (
             loop(b, self.start, self.stop, intp(_BLOCK)) as (first, _),
             loop(b, intp(0), self.groups, intp(1)) as (group, _),
@@ -59,7 +59,7 @@ def _products(rows: Tensor, groups: int) -> Array:
     """Each task's."""
     (count, *_, n), run = rows.shape, _products_kernel(rows.dtype)
     tasks = max(1, min(32, count // max(2048, 4 * n)))
-    out = np.zeros((tasks, groups, n + ROWS, n), f"f{rows.element_size()}")
+    out = np.zeros((tasks, groups, n + SPARE, n), f"f{rows.element_size()}")
     given, first, size = (groups, n, rows.data_ptr()), out.ctypes.data, out.strides[0]
 
     def span(start: int, stop: int) -> None:
@@ -100,17 +100,11 @@ def _advance(sums: Array, products: Array, constants: Any, outs: Any, own: Any) 
                 best[group, j] = point[group, j]
             state[_DOWN] = solve(hessian, pull, eps, step, room)
             state[_LENGTH], state[_COST] = math.sqrt(dot(step, step)), total[1]
-            state[_REACH], left = (
-                max(state[_REACH], 2 * went, unit * (before == 0)),
-                total[1] - dot(pull, step),
-            )
+            state[_REACH] = unit if before == 0 else max(state[_REACH], 2 * went)
+            left = total[1] - dot(pull, step)
             costs[group] = 0.0 if left < 0 else left
-        length = state[_LENGTH]
-        gains = (
-            before == 0
-            or 2 * length < before
-            or length > STALLED * (math.sqrt(state[_COST]) + unit)
-        )
+        length, floor = state[_LENGTH], STALLED * (math.sqrt(state[_COST]) + unit)
+        gains = before == 0 or 2 * length < before or length > floor
         moving = length > 32 * eps * unit if state[_DOWN] else gains and length > NEAR * eps * unit
         state[_DONE], ended = not moving, ended and not moving
         for j in range(n):
@@ -136,19 +130,18 @@ class Kernels:
         taken, hessians = np.empty((groups, n)), np.empty((groups, n, n), f"f{p.dtype.itemsize}")
         costs, states = np.empty(groups), np.zeros((groups, 5))
         own = states, np.empty((groups, n)), np.empty(n + 2), np.empty((3, n))
-        shift, ends = self._shift.bound(
-            *(torch.from_numpy(t.reshape(*batch, t.shape[1])) for t in (best, taken)), wide
-        )
+        views = (torch.from_numpy(t.reshape(*batch, t.shape[1])) for t in (best, taken))
+        shift, ends = self._shift.bound(*views, wide)
+        constants = p.curvature, torch.finfo(p.dtype).eps
         for count in range(search.SURVEYS + 1):
             if count:
                 sums, rows = survey([*given[:2], point], (p.curvature, *p.floats))
-            parts = (
-                sums.numpy().reshape(len(sums), groups, n + 2),
-                _products(rows.to(p.dtype), groups),
-            )
+            parts, products = sums.numpy(), _products(rows.to(p.dtype), groups)
             outs = point.numpy().reshape(groups, size), best, taken, costs, hessians
             del rows
-            ended = _advance(*parts, (p.curvature, torch.finfo(p.dtype).eps), outs, own)
+            ended = _advance(
+                parts.reshape(len(parts), groups, n + 2), products, constants, outs, own
+            )
             (point,) = shift(ends, p.floats)
             if ended:
                 break

@@ -28,6 +28,7 @@ from rietrans.kernels.newton import search
 from rietrans.kernels.newton.solving_gpu import WIDEST, columns, dot, solved
 
 _ROUNDS, _PROGRAMS, _ROWS_ALONE = 4, 128, 256
+_FREE = 1 << 22
 _NEAR, _UNSEEN, _STALLED = map(tl.constexpr, (search.NEAR, search.UNSEEN, search.STALLED))
 # A group's state: 1 once it has ended, its reach, the last step's length and the best cost.
 _DONE, _REACH, _LENGTH, _COST, _STATE = map(tl.constexpr, range(5))
@@ -252,6 +253,11 @@ class Kernels:
         plain = all(t.inputs[0].length == (0, True) for t in traces)
         if not plain or p.curvature > 0 or p.processes is not None or start.shape[-1] > WIDEST:
             return None
+        if (
+            start.numel() // start.shape[-1] * columns(start.shape[-1]) ** 2
+            > 4 * p.x.numel() + _FREE
+        ):
+            return None  # the padded matrices of many small groups would dwarf their points
         return start.shape[-1], p.x.dtype, p.weights.dtype, p.curvature, *p.floats, p.dtype
 
     def example(self, draw: Any, samples: int, start: Tensor, *problem: Any) -> list[Any]:

@@ -69,7 +69,7 @@ class _AvgPool(_Pool):
         fields = self._window.fields(places)[0].movedim(-1, 0).contiguous()  # [taps, *positions]
         weights = weights.flatten()[fields][..., None, None]
         x = x.flatten(2, 1 + self._axes).movedim(2, 0).index_select(0, fields.flatten())
-        average = Average(weights / weights.sum(0))
+        average = Average(weights / weights.sum(0), positive=True)
         mean = mean_for_layers(a, x.unflatten(0, fields.shape), average, self._mean)
         return mean.movedim((self._axes, self._axes + 1), (0, 1))
 
@@ -177,7 +177,8 @@ class GlobalAvgPool(_Pool):
 
     def _move(self, a: Arithmetic, x: Tensor) -> Tensor:
         x = x.flatten(2, x.ndim - len(a.shape) - 1).movedim(2, 0)
-        return mean_for_layers(a, x, Average(x.new_ones(x.shape[0], 1, 1) / x.shape[0]), self._mean)
+        average = Average(x.new_ones(x.shape[0], 1, 1) / x.shape[0], positive=True)
+        return mean_for_layers(a, x, average, self._mean)
 
 
 class GraphPool(_Pool):

@@ -152,9 +152,9 @@ class BatchNorm(Normalising):
                 out = self._take(a, self._faded(offsets) * self._scale(variance).unsqueeze(-1))
             else:
                 bias = variance.new_zeros(len(variance), m.dim) if self.bias is None else self.bias
-                centre, weight = self._centre(a, bias), self.weight
+                centre, own = self._centre(a, bias), self.weight
                 if fused:
-                    weight = torch.full_like(variance, self._spread) if weight is None else weight
+                    weight = torch.full_like(variance, self._spread) if own is None else own
                     out = a._norm(mean, rows, (variance, weight, self.eps), centre, limits, relu)
                 else:
                     out = a.rescale(mean, rows, self._scale(variance), centre)
@@ -176,7 +176,8 @@ class BatchNorm(Normalising):
                 f"{self}: batch statistics need more than one sample for each channel, got "
                 f"{rows.shape[0]}; use a larger batch, drop the last one, or {advice}"
             )
-        average, offsets = Average(rows.new_ones(rows.shape[0], 1) / number, processes=group), None
+        weights, offsets = rows.new_ones(rows.shape[0], 1) / number, None
+        average = Average(weights, processes=group, positive=True)
         if keeps:
             offsets = a.offset(mean := mean_for_layers(a, rows, average, self._mean), rows)
             variance = sum_over_processes((offsets * offsets).sum(0).sum(-1), group) / number

@@ -138,7 +138,7 @@ class DomainBatchNorm(Normalising):
             if len(bad := (~a.log0(held).isfinite()).nonzero()):
                 raise ValueError(f"{self}: x[{int(bad[0, 0])}] is not a valid point; leave it out")
             weights = rows.new_ones(len(rows), 1) / len(rows)
-            mean = mean_for_layers(a, rows, Average(weights), self._mean)
+            mean = mean_for_layers(a, rows, Average(weights, positive=True), self._mean)
             self.running_mean[domain] = a.log0(mean)
             self.running_var[domain] = a.sum_offsets(mean, rows, weights)[1]
             self.num_points_tracked[domain] = len(rows)

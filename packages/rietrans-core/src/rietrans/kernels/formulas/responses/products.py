@@ -11,8 +11,8 @@ from rietrans.kernels.formulas.steps import Steps
 # The rows and the vectors across of the sums that stay in registers: 32 with AVX-512, or else 16.
 _TILES = ((6, 4), (8, 2), (8, 1)) if BYTES == 64 else ((6, 2), (8, 1))
 
-ROWS = 24
-"""A product touches the rows of `left` and `out` up to the next multiple of this."""
+ROWS, SPARE = 24, 7
+"""A product touches up to `SPARE` more rows of `left` and `out`, within a multiple of `ROWS`."""
 
 Rows = Callable[[Any], Any]
 """Emits the pointer to a row."""

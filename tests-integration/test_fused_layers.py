@@ -149,3 +149,31 @@ def test_a_mean_with_a_negative_weight_has_its_gradient(name):
     m, weights = SPACES[name]().double(), torch.tensor([*[1.0] * 19, -2]).double()
     c = (torch.randn(20, m.dim).double() / 9).requires_grad_()
     assert torch.autograd.gradcheck(lambda c: m.mean(m.exp0(c), 0, weights), c, fast_mode=True)
+
+
+def test_the_gradient_of_a_mean_at_a_saddle(path):
+    m, angles = rietrans.manifold("sphere", 2), torch.tensor([0, 2.5, -2.6]).double()
+
+    def mean(t):
+        return m.mean(torch.stack([t.cos(), t.sin(), 0 * t], -1))
+
+    assert torch.autograd.gradcheck(mean, angles.requires_grad_())
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_a_training_step_spares_an_earlier_backward_pass_in_eval(name):
+    m = SPACES[name]()
+    norm, x = nn.BatchNorm(m).eval(), m.random(20).detach().requires_grad_()
+    (wanted,), out = torch.autograd.grad(norm(x).sum(), x), norm(x)
+    norm.train()(x)
+    assert torch.equal(torch.autograd.grad(out.sum(), x)[0], wanted)
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_torch_func_keeps_float32_under_autocast(name, close):
+    m = SPACES[name]()
+    layer, x = with_biases(nn.MLR(m, 3)), m.random(20).detach()
+    gradient = torch.func.grad(lambda x: layer(x).square().sum())
+    with torch.autocast("cpu"):
+        got = gradient(x)
+    close(got, gradient(x), 1e-6)

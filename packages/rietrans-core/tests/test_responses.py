@@ -29,8 +29,8 @@ def inputs(rows, channels, count, n):
 
 
 def some_fields(rows, channels):
-    """Neighbouring rows share points, and some entries are rows of zeros."""
-    fields = torch.arange(rows)[:, None] + torch.arange(channels) * 5 % rows
+    """Neighbouring rows share points, also within a column, and some entries are rows of zeros."""
+    fields = torch.arange(rows)[:, None] * 2 // 3 + torch.arange(channels) * 5 % rows
     return fields.clamp_max(rows * channels - 1).masked_fill(torch.rand(rows, channels) < 0.2, -1)
 
 

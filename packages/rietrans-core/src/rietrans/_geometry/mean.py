@@ -150,7 +150,7 @@ def _solve(
         target, d_cost = (sum_over_processes(t, problem.processes) for t in (target, d_cost))
         if explicit := a._has_hessian(len(x), average):
             hessian = hessian if hessian.shape[-1] else a._hessian(anchor, x, average)
-            solution = SOLVE(hessian, target)[0]
+            solution = SOLVE(hessian, target)
             if not any(needs):
                 return [solution]
             if grads := a._sums_gradient(anchor, x, problem.weights, needs, solution, d_cost):

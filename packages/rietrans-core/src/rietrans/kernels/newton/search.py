@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rietrans.kernels.newton.solving import SOLVE
 from rietrans.kernels.numerics import length_of
 from rietrans.kernels.operator import Operator
 from rietrans.kernels.processes import any_of, sum_over_processes
@@ -51,7 +50,10 @@ class Place(NamedTuple):
         hessian = (rows.mT @ rows).mul_(p.curvature)
         hessian.diagonal(0, -2, -1).add_(sums[..., :1])
         sums, hessian = (sum_over_processes(t, p.processes) for t in (sums, hessian))
-        return Place(point, sums[..., 2:], sums[..., 1:2], *SOLVE(hessian, sums[..., 2:]), hessian)
+        pull, (factor, failed) = sums[..., 2:], torch.linalg.cholesky_ex(hessian)
+        step = torch.cholesky_solve(pull.to(p.dtype).unsqueeze(-1), factor).squeeze(-1)
+        down = failed.unsqueeze(-1) != 0  # where the cost curves down, Newton might find a saddle
+        return Place(point, pull, sums[..., 1:2], torch.where(down, pull, step), down, hessian)
 
     def where(self, mask: Tensor, other: "Place") -> "Place":
         return Place(*map(torch.where, [*[mask] * 5, mask.unsqueeze(-1)], self, other))

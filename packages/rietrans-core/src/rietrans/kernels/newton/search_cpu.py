@@ -98,7 +98,7 @@ def _advance(sums: Array, products: Array, constants: Any, outs: Any, own: Any) 
                 hessian[i, i] += total[0]
             for j in range(point.shape[1]):
                 best[group, j] = point[group, j]
-            state[_DOWN] = solve(hessian, pull, eps, step, room)
+            state[_DOWN] = solve(hessian, pull, eps, 0.0, step, room)
             state[_LENGTH], state[_COST] = math.sqrt(dot(step, step)), total[1]
             state[_REACH] = unit if before == 0 else max(state[_REACH], 2 * went)
             left = total[1] - dot(pull, step)

@@ -164,7 +164,7 @@ def _advance(
         else:
             square = inside[:, None] & inside[None, :]
             tl.store(hessians + at[:, None] * N + column[None, :], hessian, square)
-            step, reach, least = solved(hessian, pull)[0], tl.maximum(reach, 2 * went), cost
+            step, reach, least = solved(hessian, pull), tl.maximum(reach, 2 * went), cost
             length, left = tl.sqrt(dot(step, step)), cost - dot(pull, step)
             tl.store(costs + group, tl.where(left < 0, 0.0, left))
             tl.store(steps + at, step, inside)

@@ -1,16 +1,16 @@
-"""Solves the small system of a Newton step."""
+"""Solves the small system of a mean's gradient."""
 
 import torch
 from torch import Tensor
 
+from rietrans.kernels.numerics import eye
 from rietrans.kernels.operator import Operator
 
 
-def _solve(hessian: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    factor, failed = torch.linalg.cholesky_ex(hessian)
-    solution = torch.cholesky_solve(target.to(factor.dtype).unsqueeze(-1), factor).squeeze(-1)
-    down = failed.unsqueeze(-1) != 0
-    return torch.where(down, target, solution), down
+def _solve(hessian: Tensor, target: Tensor) -> Tensor:
+    hessian = hessian + torch.finfo(hessian.dtype).eps ** 2 * eye(hessian)  # or a pivot may be 0
+    solution: Tensor = torch.linalg.solve_ex(hessian, target.to(hessian.dtype).unsqueeze(-1))[0]
+    return solution.squeeze(-1).to(target.dtype)
 
 
 SOLVE = Operator(
@@ -21,4 +21,4 @@ SOLVE = Operator(
     differentiable=0,
     waits=False,
 )
-"""hessian⁻¹ target; or if the matrix curves down, as it then says, a direction that leads down."""
+"""hessian⁻¹ target, also at a saddle."""

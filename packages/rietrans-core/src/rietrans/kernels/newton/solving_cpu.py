@@ -17,8 +17,8 @@ def dot(x: Array, y: Array) -> float:
 
 
 @helper
-def solve(matrix: Array, target: Array, eps: float, out: Array, room: Array) -> bool:
-    """Whether it curves down. `room` is [3, n]."""
+def solve(matrix: Array, target: Array, eps: float, least: float, out: Array, room: Array) -> bool:
+    """Whether it stopped where the matrix curves by `least` or less. `room` is [3, n]."""
     n, scale, (residual, direction, image) = len(out), 1e-300, (room[0], room[1], room[2])
     for j in range(n):
         scale = max(scale, abs(target[j]))  # or the squares of a small gradient would underflow
@@ -33,11 +33,12 @@ def solve(matrix: Array, target: Array, eps: float, out: Array, room: Array) -> 
         for j in range(n):
             image[j] = dot(matrix[j], direction)
         curve = dot(direction, image)
-        step = 1.0 * (count == 0) if curve <= 0 else size / curve
+        stops = curve <= least or curve == 0
+        step = 1.0 * (count == 0) if stops else size / curve
         for j in range(n):
             out[j] += step * scale * direction[j]
             residual[j] -= step * image[j]
-        if curve <= 0:
+        if stops:
             return True
         before, size = size, dot(residual, residual)
         for j in range(n):
@@ -46,18 +47,14 @@ def solve(matrix: Array, target: Array, eps: float, out: Array, room: Array) -> 
 
 
 @kernel
-def _solve(
-    matrices: Array, targets: Array, eps: float, outs: Array, downs: Array, room: Array
-) -> None:
+def _solve(matrices: Array, targets: Array, eps: float, outs: Array, room: Array) -> None:
     for group in range(len(matrices)):
-        downs[group] = solve(matrices[group], targets[group], eps, outs[group], room)
+        solve(matrices[group], targets[group], eps, -np.inf, outs[group], room)
 
 
-def forward(hessian: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    *batch, n = target.shape
+def forward(hessian: Tensor, target: Tensor) -> Tensor:
+    n = target.shape[-1]
     given = np.ascontiguousarray(target.numpy(force=True), np.float64).reshape(-1, n)
-    out, down = np.empty_like(given), np.empty(len(given), bool)
-    matrices = hessian.contiguous().numpy().reshape(-1, n, n)
-    _solve(matrices, given, torch.finfo(hessian.dtype).eps, out, down, np.empty((3, n)))
-    solution = torch.from_numpy(out.reshape(*batch, n)).to(target.dtype)
-    return solution, torch.from_numpy(down.reshape(*batch, 1))
+    matrices, out = hessian.contiguous().numpy().reshape(-1, n, n), np.empty_like(given)
+    _solve(matrices, given, torch.finfo(hessian.dtype).eps, out, np.empty((3, n)))
+    return torch.from_numpy(out.reshape(target.shape)).to(target.dtype)

@@ -146,7 +146,10 @@ class BatchNorm(Normalising):
             if self.training or not self.track_running_stats:
                 mean, offsets, variance = self._statistics(a, rows, keeps)
             else:
-                mean, variance = a.exp0(self.running_mean.to(a.dtype)), self.running_var.to(a.dtype)
+                # A training step may change the buffers before this one's backward pass.
+                buffers = self.running_mean, self.running_var
+                c, variance = (t.to(a.dtype, copy=torch.is_grad_enabled()) for t in buffers)
+                mean = a.exp0(c)
                 offsets = a.offset(mean, rows) if keeps else None
             if offsets is not None:
                 out = self._take(a, self._faded(offsets) * self._scale(variance).unsqueeze(-1))

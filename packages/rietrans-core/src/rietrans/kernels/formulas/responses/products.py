@@ -39,12 +39,15 @@ class Product(NamedTuple):
                 self._tile(s, (i, j), (down, across), depth, None)
             done = end
         if not padded:
-            mask, left = s.first_lanes(b.sub(width, done)), b.icmp_signed("<", done, width)
+            left = b.icmp_signed("<", done, width)
             with b.if_then(left), loop(b, intp(0), rows, intp(_TILES[-1][0])) as (i, _):
-                self._tile(s, (i, done), _TILES[-1], depth, mask)
+                self._tile(s, (i, done), _TILES[-1], depth, b.sub(width, done))
 
-    def _tile(self, s: Steps, corner: Any, shape: tuple[int, int], depth: Any, mask: Any) -> None:
-        b, (down, across) = s.b, shape
+    def _tile(
+        self, s: Steps, corner: Any, shape: tuple[int, int], depth: Any, left_over: Any
+    ) -> None:
+        """If some columns are `left_over`, it takes only those."""
+        b, (down, across), mask = s.b, shape, left_over and s.first_lanes(left_over)
         rows = [b.add(corner[0], intp(i)) for i in range(down)]
         columns = [b.add(corner[1], intp(j * s.lanes)) for j in range(across)]
         lefts, sums = [*map(self.left, rows)], [s.room(s.vector) for _ in range(down * across)]
@@ -63,9 +66,14 @@ class Product(NamedTuple):
                 factor = s.splat(b.load(b.gep(left, [at])))
                 for right, total in zip(rights, sums[i * across :], strict=False):
                     b.store(s.plus(b.load(total), s.times(factor, right)), total)
-        values, outs = [b.load(total) for total in sums], places()
-        if self.adds:  # all loads first: one that overlaps a masked store would have to wait
-            earlier = [emit.load_some(b, out, mask, s.vector) for out in outs]
-            values = [*map(s.plus, earlier, values)]
-        for out, value in zip(outs, values, strict=True):
-            emit.store_some(b, out, mask, value)
+        spare = s.room(s.number, s.lanes)
+        for place, total in zip(places(), sums, strict=True):
+            if not self.adds:
+                emit.store_some(b, place, mask, b.load(total))
+            elif mask is None:
+                emit.store_some(b, place, None, s.plus(b.load(place, align=4), b.load(total)))
+            else:  # one by one: a load that overlaps the last row's masked store would have to wait
+                b.store(b.load(total), s.lanes_at(spare, intp(0)))
+                with loop(b, intp(0), left_over, intp(1)) as (j, _):
+                    entry = b.gep(b.bitcast(place, spare.type), [j])
+                    b.store(b.fadd(b.load(entry), b.load(b.gep(spare, [j]))), entry)

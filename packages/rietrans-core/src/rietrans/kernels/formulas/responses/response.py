@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rietrans._torch.internals import transformed
 from rietrans.kernels._version import version_of
 from rietrans.kernels.fields import gather_fields
 from rietrans.kernels.formulas.definition import on_tensors
 from rietrans.kernels.formulas.responses.parts import Parts
+from rietrans.kernels.numerics import to_widest
 from rietrans.kernels.operator import Operator
 
 
@@ -71,7 +73,11 @@ class Response(Operator[Tensor]):
 
             points = by_channel(parts.point.evaluate(x, *floats, x.dtype))
             weights = parts.weight.evaluate(weight, bias.unsqueeze(-1), *floats, x.dtype)
-            products = by_channel(x[:, parts.lead :]) @ weight.permute(1, 2, 0)
+            factors = by_channel(x[:, parts.lead :]), weight.permute(1, 2, 0)
+            # torch.func's backward pass runs within the caller's autocast, which spares float64.
+            products = torch.matmul(*map(to_widest, factors) if transformed() else factors).to(
+                x.dtype
+            )
             given = products[..., None], points[:, :, None], weights.transpose(0, 1)[:, None]
             return on_tensors(parts.pair, given, floats).squeeze(-1).sum(0)
 

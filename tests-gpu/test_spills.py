@@ -15,7 +15,7 @@ tl = triton.language
 pytest_plugins = ["rietrans.testing._suite.spills"]
 
 # How many different kernels each case launches. Of `wide`, only the 4 × 4 outputs fit a kernel.
-LAUNCHED = {"dense": 14, "image": 14, "radar": 9, "hidden": 9, "skeleton": 9, "subspace": 11}
+LAUNCHED = {"dense": 16, "image": 16, "radar": 9, "hidden": 9, "skeleton": 9, "subspace": 11}
 LAUNCHED |= {"flat": 9, "wide": 7}
 
 

@@ -18,6 +18,7 @@ SPACES = {
     "sphere": lambda: rietrans.manifold("sphere", 5),
     "rotation": lambda: rietrans.manifold("rotation", 3),
 }
+LIMITED = pytest.param({"mean": "centroid", "max_norm": 0.6}, marks=pytest.mark.thorough)
 
 
 def block(m, **options):
@@ -29,7 +30,7 @@ def block(m, **options):
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("options", [{}, {"mean": "centroid", "max_norm": 0.6}], ids=str)
+@pytest.mark.parametrize("options", [{}, LIMITED], ids=str)
 @pytest.mark.parametrize("name", SPACES)
 def test_a_fused_block_equals_its_steps_in_float64(name, options, training, close, monkeypatch):
     m = SPACES[name]()
@@ -144,6 +145,7 @@ def test_the_gradient_of_a_mean_at_the_spheres_antipode(with_gradients, close):
         close(*pair, 1e-5)
 
 
+@pytest.mark.quick_on("poincare", "sphere")
 @pytest.mark.parametrize("name", SPACES)
 def test_a_mean_with_a_negative_weight_has_its_gradient(name):
     m, weights = SPACES[name]().double(), torch.tensor([*[1.0] * 19, -2]).double()
@@ -160,6 +162,7 @@ def test_the_gradient_of_a_mean_at_a_saddle(path):
     assert torch.autograd.gradcheck(mean, angles.requires_grad_())
 
 
+@pytest.mark.quick_on("poincare", "sphere")
 @pytest.mark.parametrize("name", SPACES)
 def test_a_training_step_spares_an_earlier_backward_pass_in_eval(name):
     m = SPACES[name]()
@@ -169,6 +172,7 @@ def test_a_training_step_spares_an_earlier_backward_pass_in_eval(name):
     assert torch.equal(torch.autograd.grad(out.sum(), x)[0], wanted)
 
 
+@pytest.mark.quick_on("poincare", "sphere")
 @pytest.mark.parametrize("name", SPACES)
 def test_torch_func_keeps_float32_under_autocast(name, close):
     m = SPACES[name]()

@@ -26,9 +26,9 @@ def test_the_mean_of_far_points_is_the_same_in_any_order(name, dtype):
 @pytest.mark.parametrize("fault", ["too few steps", "no step helps"])
 def test_a_search_that_fails_says_so(fault, monkeypatch):
     m = rietrans.manifold("poincare", 3)
+    monkeypatch.setattr("rietrans.kernels.newton.search.SURVEYS", 0)  # the descent then takes over
     if fault == "too few steps":
         monkeypatch.setattr("rietrans._geometry.solvers._STEPS", 2)
-        monkeypatch.setattr("rietrans.kernels.newton.search.SURVEYS", 0)
     else:
         monkeypatch.setattr(m.arithmetic, "shift", lambda self, p, c: p)
     with pytest.warns(UserWarning, match=r"did not converge.*1 of 1"):

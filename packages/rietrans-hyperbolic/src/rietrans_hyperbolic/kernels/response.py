@@ -52,7 +52,9 @@ def _of_point(c: Tensor, root: float, limit: float, least: float, eps: float) ->
     held = torch.where(r < limit, q, saturate(r, None, limit).square())
     time = 1 + held * rise_ratio(held)
     factor = sinh_ratio(held) * torch.where(r < limit, 1, saturate(r, None, limit) / r)
-    return torch.cat([root * factor / time, 1 / time, (2 * time).log()], -1)
+    # Far out 1/t counts for nothing, and its powers would be subnormal, which is slow.
+    inverse = torch.where(time * eps < 200, 1 / time, 0)
+    return torch.cat([root * factor / time, inverse, (2 * time).log()], -1)
 
 
 def _of_weight(
@@ -95,12 +97,13 @@ def respond(
         return cast(Tensor, lever * over * horner(terms, inverse * over))
     height = _above(sech - past, past)
     near = height < (1 + _NEAR) * inverse
-    rise = torch.where(near, height - inverse, 0) / inverse
+    time = torch.where(near, inverse, 1).reciprocal()
+    rise = torch.where(near, height - inverse, 0) * time
     height = torch.where(near, 2, height)
     over = 1 / height  # so that no square overflows
     tanh_d = ((1 - inverse * over) * (1 + inverse * over)).sqrt()
     far = lever * over * ((0.5 * height * (1 + tanh_d)).log() + log) / tanh_d
-    return torch.where(near, torch.where(near, lever, 0) / inverse * horner(_SERIES, rise), far)
+    return torch.where(near, lever * time * horner(_SERIES, rise), far)
 
 
 def responses(c: Tensor, fields: Tensor | None, z: Tensor, gamma: Tensor, root: float) -> Tensor:

@@ -148,7 +148,7 @@ class BatchNorm(Normalising):
             else:
                 # A training step may change the buffers before this one's backward pass.
                 buffers = self.running_mean, self.running_var
-                c, variance = (t.to(a.dtype, copy=torch.is_grad_enabled()) for t in buffers)
+                c, variance = (t.to(a.dtype, copy=True) for t in buffers)
                 mean = a.exp0(c)
                 offsets = a.offset(mean, rows) if keeps else None
             if offsets is not None:

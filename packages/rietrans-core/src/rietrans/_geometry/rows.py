@@ -142,10 +142,10 @@ class RowArithmetic(Arithmetic):
         return mean, cost, hessian
 
     def _start(self, x: Tensor, average: Average, near: Tensor | None) -> Tensor:
-        """The held points `near`, where they are not NaN."""
+        """The held points `near`, where they are finite."""
         if near is None:
             return to_widest(self._centroid(x, average))
-        unknown = near.isnan()
+        unknown = near == torch.inf
         if may_branch(near) and not unknown.any():
             return near
         return torch.where(unknown, self._centroid(x, average), near)

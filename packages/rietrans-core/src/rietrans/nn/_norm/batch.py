@@ -31,9 +31,9 @@ from rietrans.nn._norm.normalising import Normalising
     "start_of_mean", "n, 1", example=lambda mean, variance, least: [mean, 2 * least * variance]
 )
 def _if_wide(mean: Tensor, variance: Tensor, least: float) -> Tensor:
-    """NaN, unless the points spread so widely that their centroid would be a worse start."""
+    """Infinite, unless the points spread so widely that their centroid would be a worse start."""
     usable = (variance > least) & (dot(mean, mean) < 1e30)
-    return mean * torch.where(usable, 1.0, torch.nan)
+    return torch.where(usable, mean, torch.inf)
 
 
 class BatchNorm(Normalising):

@@ -31,7 +31,6 @@ _ARM = TRIPLE.startswith(("arm64", "aarch64"))
 # One register, so that a product's tile fits the register file. ARM has twice as many: two there.
 BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES or _ARM else 16
 _FLAGS = ("contract",)
-_ESTIMATED = ("contract", "afn", "arcp", "ninf", "nsz")
 _INT = ir.IntType(32)
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
@@ -225,32 +224,15 @@ def plain(_: Any, block: Any) -> Any:
     return matrix(block), code
 
 
-def _llvm(b: Any, name: str, ty: _Lanes, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+def _llvm(b: Any, name: str, ty: _Lanes, *args: Any) -> Any:
     signature = ir.FunctionType(args[0].type, [args[0].type] * len(args))
     symbol = f"llvm.{name}.v{ty.width}f{ty.dtype.bitwidth}"
-    return b.call(declare(b.module, signature, symbol), args, fastmath=flags)
+    return b.call(declare(b.module, signature, symbol), args)
 
 
 @intrinsic
 def sqrt(_: Any, x: Any) -> Any:
     return x(x), lambda ctx, b, sig, args: _llvm(b, "sqrt", x, *args)
-
-
-@intrinsic
-def rsqrt(_: Any, x: Any) -> Any:
-    """1/√x for positive normal x, to a few units in the last place, without the slow divider."""
-
-    def code(ctx: Any, b: Any, sig: Any, args: Any) -> Any:
-        root = _llvm(b, "sqrt", x, *args, flags=_ESTIMATED)
-        return b.fdiv(root.type([1.0] * x.width), root, flags=_ESTIMATED)
-
-    return x(x), code
-
-
-@intrinsic
-def quotient(_: Any, x: Any, y: Any) -> Any:
-    """x / y in the same way."""
-    return x(x, y), lambda ctx, b, sig, args: b.fdiv(*args, flags=_ESTIMATED)
 
 
 @intrinsic

@@ -177,8 +177,10 @@ class Operator(Generic[_Result]):
         return self._run(self._kernels(args), args)
 
     def _run(self, kernels: Any, args: tuple[Any, ...]) -> Any:
+        if kernels is None:
+            return self._run_reference(*args)
         with full_precision(args[0]):
-            return self._reference(*args) if kernels is None else _owned(kernels.forward(*args))
+            return _owned(kernels.forward(*args))
 
     def _export(self, *args: Any) -> Any:
         if self._waits and self._fake:

@@ -4,8 +4,9 @@ import math
 from types import ModuleType
 from typing import Any
 
-from rietrans.kernels.cpu.jit import helper
+from rietrans.kernels.cpu.jit import helper, reduction
 from rietrans.kernels.cpu.lanes import (
+    Array,
     Lanes,
     fabs,
     nearest_power,
@@ -49,6 +50,15 @@ def expm1(x: Lanes) -> Lanes:
     k, power = nearest_power(x * (1 / _LOG2))
     rest = x - k * _LOG2_HEAD - k * _LOG2_REST
     return power * (rest * _expm1_ratio(rest)) + (power - 1)
+
+
+@reduction
+def dot(x: Array, y: Array) -> float:
+    """Of two plain vectors, in float64."""
+    total = 0.0
+    for j in range(len(x)):
+        total += x[j] * y[j]
+    return total
 
 
 def on_lanes(formulas: ModuleType) -> Any:

@@ -67,7 +67,7 @@ class Kernels(abc.ABC):
         given = args[: self._tensors]
         launch, shapes, ports = self._prepared(needs, args[-1], *map(_KIND, given))
         if grad is not None:
-            given = *given, grad if grad.dtype == args[-1] else grad.to(args[-1])
+            given = *given, grad.to(args[-1])
         outputs: list[Tensor] = launch(_in_shapes(given, shapes), args[self._tensors : -1])
         for k, port in enumerate(ports):
             if port.shared:

@@ -1,14 +1,17 @@
 """`Search` on the CPU, where the reference's small operations would take as long as its surveys."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rietrans.kernels.cpu.elementary import dot
 from rietrans.kernels.cpu.internals import intp, loop
 from rietrans.kernels.cpu.jit import kernel
 from rietrans.kernels.cpu.lanes import BYTES, Array
@@ -19,7 +22,7 @@ from rietrans.kernels.formulas.responses.products import SPARE, Product
 from rietrans.kernels.formulas.steps import TYPES, Steps, printed
 from rietrans.kernels.newton import search
 from rietrans.kernels.newton.search import NEAR, STALLED, UNSEEN
-from rietrans.kernels.newton.solving_cpu import dot, solve
+from rietrans.kernels.newton.solving_cpu import solve
 
 _BLOCK = 128  # rows that stay in the cache
 _DONE, _REACH, _LENGTH, _COST, _DOWN = range(5)  # a group's state
@@ -52,7 +55,9 @@ class _Products(Steps):
 
 @functools.cache
 def _products_kernel(dtype: torch.dtype) -> Callable[..., None]:
-    return printed(Program("outer_products", [], [], [], dtype), _Products)
+    # A program's name holds a hash of the formulas' printers, but not of this one.
+    own = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+    return printed(Program("outer_products", [], [], [], dtype), _Products, own)
 
 
 def _products(rows: Tensor, groups: int) -> Array:

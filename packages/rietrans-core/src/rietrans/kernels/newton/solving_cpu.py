@@ -4,16 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rietrans.kernels.cpu.jit import helper, kernel, reduction
+from rietrans.kernels.cpu.elementary import dot
+from rietrans.kernels.cpu.jit import helper, kernel
 from rietrans.kernels.cpu.lanes import Array
-
-
-@reduction
-def dot(x: Array, y: Array) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += x[j] * y[j]
-    return total
 
 
 @helper

@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from rietrans.kernels.cpu import buffers
-from rietrans.kernels.cpu.elementary import on_lanes
-from rietrans.kernels.cpu.jit import helper, kernel, reduction
+from rietrans.kernels.cpu.elementary import dot, on_lanes
+from rietrans.kernels.cpu.jit import helper, kernel
 from rietrans.kernels.cpu.lanes import (
     Array,
     any_lane,
@@ -26,14 +26,6 @@ Arrays = tuple[Array, Array, Array]
 _SCALARS = on_lanes(scalars)
 _distance, _distance_gradient = _SCALARS.distance, _SCALARS.distance_gradient
 _TINY = 1e-300  # the squared gap below which `distance_gradient` gives no weight
-
-
-@reduction
-def _square(x: Array) -> float:
-    total = 0.0
-    for k in range(len(x)):
-        total += x[k] * x[k]
-    return total
 
 
 @helper
@@ -67,7 +59,7 @@ def _finish(
                 for j in range(first, min(first + lanes, columns)):
                     if gaps[s, i, j] < near * (p[1][s, i] + q[1][s, j]):
                         _between(p, q, s, i, j, step)
-                        gaps[s, i, j] = _square(step)
+                        gaps[s, i, j] = dot(step, step)
         for first in range(0, columns, lanes):
             both = p[2][s, i] * read(q[2], (s, first), gaps)
             write(out, (s, i, first), _distance(read(gaps, (s, i, first), gaps), both, root))
@@ -138,7 +130,7 @@ def _add_columns(
                     for j in range(first, min(first + lanes, columns)):
                         if weights[s, i, j] == 0 and pulls[s, i, j] != 0:
                             _between(p, q, s, i, j, step)
-                            gap = _square(step)
+                            gap = dot(step, step)
                             factor = 0 if gap < _TINY else 2 * pulls[s, i, j] / gap
                             for k in range(len(step)):
                                 d_positions[s, j, k] += factor * step[k]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rietrans.kernels.checks import as_count, as_dense, as_real, expect_device
 from rietrans.kernels.numerics import full_precision
+from rietrans_lab._data.trials import Trials
 
 __all__ = ["LearnedFilters", "SecondMoments"]
 
@@ -94,7 +95,8 @@ class LearnedFilters(torch.nn.Module):
 
     def _convolved(self, x: Tensor, temporal: Tensor) -> Tensor:
         start, length = self.taps // 2, x.shape[-1]
-        size = scipy.fft.next_fast_len(max(length + start, self.taps), real=True)
+        # A multiple of 16, since torch takes twice as long for a size such as 375.
+        size = 16 * scipy.fft.next_fast_len(-(-max(length + start, self.taps) // 16), real=True)
         spectrum = torch.fft.rfft(x, size) * torch.fft.rfft(temporal, size)
         out: Tensor = torch.fft.irfft(spectrum, size)
         return out[..., start : start + length]
@@ -166,17 +168,12 @@ class SecondMoments(torch.nn.Module):
             return torch.addcmul(self.ridge * raised, moments, factors)
 
     def _moments(self, x: Tensor, lengths: Tensor | None) -> Tensor:
-        time = torch.arange(x.shape[-1], dtype=x.dtype, device=x.device)
+        time = x.shape[-1]
         if lengths is not None and (
-            lengths.shape != x.shape[:1] or lengths.min() < 1 or lengths.max() > len(time)
+            lengths.shape != x.shape[:1] or lengths.min() < 1 or lengths.max() > time
         ):
-            raise ValueError(f"{self}: lengths must be {len(x)} numbers from 1 to {len(time)}")
-        ends = len(time) if lengths is None else lengths.to(x)[:, None, None]
-        if self.cosines:
-            rates = math.pi * torch.arange(self.cosines, dtype=x.dtype, device=x.device)[:, None]
-            x = torch.cat([x, torch.cos(rates * (time + 0.5) / ends).expand(len(x), -1, -1)], 1)
-        x = x if lengths is None else x.masked_fill(time >= ends, 0)
-        return x @ x.mT / ends
+            raise ValueError(f"{self}: lengths must be {len(x)} numbers from 1 to {time}")
+        return Trials(x, lengths).like(x).moments(self.cosines)
 
     def extra_repr(self) -> str:
         return f"{self.channels}, {self.cosines}, shrinkage={self.shrinkage}, ridge={self.ridge}"

@@ -1,5 +1,6 @@
 """Takes the measured channels from MNE's `Epochs`, without importing MNE."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ _NOT_MEASURED = "stim", "syst", "chpi", "exci", "ias"
 _SIDE = {"eog", "ecg"}
 _TRIGGER = re.compile(r"(sti|stim|status|trig|trigger|marker|event)s?[ _-]?\d*", re.IGNORECASE)
 _STEPS = 0.9  # of its time steps at which a marker stays as it was
+
+Events = set[tuple[str, int]]
+"""The entries of `event_id`."""
 
 
 @dataclass
@@ -31,6 +35,21 @@ def _parts(x: Any) -> list[Any]:
 
 def has_channels(x: Any) -> bool:
     return isinstance(x, Recording) or bool(_parts(x))
+
+
+def event_labels(x: Any, known: Events) -> tuple[Array | None, Events | None]:
+    """The codes of the events, if `x` is `Epochs`, and what they and the `known` ones stand for."""
+    if not (parts := _parts(x)):
+        return None, None
+    events = known.union(*(part.event_id.items() for part in parts))
+    # MNE numbers each recording's annotations by itself.
+    for one, other in itertools.combinations(sorted(events), 2):
+        if one[0] == other[0] or one[1] == other[1]:
+            raise ValueError(
+                f"the epochs' event_id has both {dict([one])} and {dict([other])}; cut all "
+                "recordings with the same event_id, or give the labels as y"
+            )
+    return np.concatenate([part.drop_bad(verbose="error").events[:, 2] for part in parts]), events
 
 
 def _places(given: list[str], wanted: list[str]) -> list[int]:

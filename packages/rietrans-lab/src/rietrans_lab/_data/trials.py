@@ -1,5 +1,6 @@
 """Raw trials, of one length or of several."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from rietrans_lab._data import samples
 from rietrans_lab._data.samples import Array
+
+_STEPS_AT_ONCE = 1 << 11
 
 
 class Trials(NamedTuple):
@@ -23,13 +26,15 @@ class Trials(NamedTuple):
         lengths = self.lengths[rows]
         return Trials(self.x[rows, :, : int(lengths.max())], lengths)
 
-    def parts(self, size: int) -> list["Trials"]:
+    def parts(self) -> list["Trials"]:
+        """Of a size at which some dozens of filters' outputs stay in the cache."""
+        size = math.ceil(_STEPS_AT_ONCE / max(self.x.shape[-1], 16))
         return [self.at(slice(start, start + size)) for start in range(0, len(self.x), size)]
 
     @property
     def ends(self) -> Tensor:
         """The lengths, [N, 1, 1]."""
-        whole = torch.full((len(self.x),), self.x.shape[-1])
+        whole = torch.full(self.x.shape[-3:-2], self.x.shape[-1])
         return (whole if self.lengths is None else self.lengths).to(self.x)[:, None, None]
 
     def like(self, x: Tensor) -> "Trials":
@@ -49,9 +54,16 @@ class Trials(NamedTuple):
         moved = self.like(self.x - self.x[..., :1])
         return self.like(moved.x - moved.means())
 
-    def moments(self) -> Tensor:
-        """[N, channels, channels]."""
-        return self.x @ self.x.mT / (self.x.shape[-1] if self.lengths is None else self.ends)
+    def moments(self, cosines: int = 0) -> Tensor:
+        """[N, n, n], of the channels and then of slow cosines over a trial, the first constant."""
+        x, ends = self.x, self.x.shape[-1] if self.lengths is None else self.ends
+        if cosines:
+            time, rates = (
+                torch.arange(n, dtype=x.dtype, device=x.device) for n in (x.shape[-1], cosines)
+            )
+            waves = torch.cos(math.pi * rates[:, None] * (time + 0.5) / ends)
+            x = torch.cat([x, self.like(waves).x.expand(*x.shape[:-2], -1, -1)], -2)
+        return x @ x.mT / ends
 
     def resampled(self, length: int) -> "Trials":
         """Each stretched or shortened to this many time steps."""

@@ -32,7 +32,10 @@ def _logarithms(levels: Array) -> MaskedArray:
 
 
 def _median(values: MaskedArray, axis: int) -> MaskedArray:
-    return MaskedArray(np.ma.median(values, axis))  # type: ignore[no-untyped-call]
+    """NumPy's own would take a tenth of the time that a live prediction has."""
+    ordered, counts = np.sort(values.filled(np.nan), axis), values.count(axis, keepdims=True)
+    low, high = (np.take_along_axis(ordered, n // 2, axis) for n in (counts - 1, counts))
+    return MaskedArray((low + high) / 2, counts == 0).squeeze(axis)
 
 
 def _with_whole(relative: MaskedArray) -> MaskedArray:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from rietrans_lab._data.labels import as_labels, class_weights
+from rietrans_lab._data.recordings import Events, event_labels
 from rietrans_lab._data.samples import Array, finite
 from rietrans_lab._estimator.centring import Centring
 from rietrans_lab._estimator.domains import Domains, as_domain, as_domains, check_domains
@@ -30,6 +31,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit = _DOMAINS | {"groups": True}
     __metadata_request__predict = _DOMAINS
     __metadata_request__predict_proba = _DOMAINS
+    __metadata_request__decision_function = _DOMAINS
     __metadata_request__transform = _DOMAINS
     __metadata_request__score = _DOMAINS
 
@@ -42,6 +44,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     one_domain_per_call: bool
     validation_curve_: list[float]
     _fitted: Any
+    _events: Events | None = None
+    """What the labels stand for, if `Epochs` gave them."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -53,7 +57,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         domains: Any = None,
         groups: Any = None,
@@ -65,7 +69,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         Args:
             X: The samples.
-            y: Their labels or targets.
+            y: Their labels or targets. Without it, a classifier takes the codes of `Epochs.events`.
             sample_weight: A factor on each sample's loss.
             domains: A label of any type for each sample. Each domain is centred by its mean.
             groups: Likewise, such as subjects. No inner split divides a group.
@@ -74,12 +78,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             session: A checkpoint and a report of progress.
         """
         self._check_parameters()
+        y, events = self._answers(X, y)
         named = hasattr(X, "columns")
         if named:  # their names may be refused
             validate_data(clone(self), X, skip_check_array=True)
         self._train(
             FitArguments(X, y, sample_weight, domains, groups), validation, session or Session()
         )
+        self._events = events
         self.__dict__.pop("feature_names_in_", None)
         if named:
             validate_data(self, X, skip_check_array=True)
@@ -103,6 +109,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The names of the channels that are used, after a fit on `Epochs`."""
         fitted: Fitted = self._fitted
         return fitted.montage.channels
+
+    def _answers(self, X: Any, y: Any) -> tuple[Any, Events | None]:
+        return y, None
 
     def _train(self, given: FitArguments, validation: Any, session: Session) -> None:
         raise NotImplementedError
@@ -184,10 +193,22 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
         """Probabilities [N, classes]. A new domain is centred by its samples in `X`."""
         return self._outputs(X, domains).softmax(-1).numpy()
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:
-        """The accuracy."""
+    def decision_function(self, X: Any, domains: Any = None) -> Array:
+        """Logits [N, classes]. For two classes, the log-odds of the second, [N]."""
+        logits: Array = self._outputs(X, domains).numpy()
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, domains: Any = None) -> float:
+        """The accuracy. After a fit on `Epochs` without `y`, it needs none either."""
         predicted = self.predict(X) if domains is None else self.predict(X, domains)
+        if y is None and self._events is not None:
+            y = event_labels(X, self._events)[0]
+        if y is None:
+            raise ValueError("score needs y, unless both it and fit take their labels from Epochs")
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def _answers(self, X: Any, y: Any) -> tuple[Any, Events | None]:
+        return event_labels(X, set()) if y is None else (y, None)
 
     def _labelled(self, data: Array, given: FitArguments) -> tuple[TrainingRows, Array]:
         """The samples with class indices for answers, and the classes."""

@@ -10,6 +10,11 @@ from rietrans_lab._data.samples import Array
 _PARTS = 3
 
 
+def some(count: int, most: int) -> Array:
+    """A fixed sample of rows, in order. Evenly spaced ones might miss a class that alternates."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
 def _numbered_thirds(labels: Array) -> Array:
     """Each one's third of its class, from the last. -1 for one that is alone in its class."""
     part = np.full(len(labels), -1)
@@ -26,7 +31,7 @@ def _thirds_of_groups(labels: Array, groups: Array) -> Array:
     return np.asarray(_numbered_thirds(np.where(low == high, low, -1))[groups])
 
 
-def thirds(labels: Array, groups: Array | None, enough: int) -> Iterator[tuple[Array, Array]]:
+def thirds(labels: Array, groups: Array | None, enough: float) -> Iterator[tuple[Array, Array]]:
     """The rest and a third of each class, in whole groups, until `enough` have been held out.
 
     A third is in one piece, since neighbouring trials are more alike than later ones will be.

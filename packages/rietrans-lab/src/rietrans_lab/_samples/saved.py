@@ -20,8 +20,9 @@ from rietrans_lab._samples.fitted import FittedNetwork
 from rietrans_lab._samples.regressor import RiemannianRegressor
 from rietrans_lab._signals.classifier import SignalClassifier
 from rietrans_lab._signals.fitted import FittedSignals
-from rietrans_lab._signals.network import SignalNetwork, Sizes
+from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.patterns import Patterns
+from rietrans_lab._signals.sizes import Sizes
 from rietrans_lab._tasks.descriptions import (
     Description,
     Tensors,
@@ -89,6 +90,7 @@ def describe(model: SampleModel) -> tuple[Description, Tensors]:
             "front_end": _package(fitted.network.covariance.layout.front_end),
             "shape": fitted.shape,
             "sizes": fitted.network.sizes._asdict(),
+            "held_out_scores": fitted.scores,
         }, tensors
     return description | {
         "front_end": _package(fitted.network.layout.front_end),
@@ -160,12 +162,12 @@ def _on_signals(description: Description, tensors: Tensors) -> SampleModel:
     front_end = _front_end(sizes.geometry, "covariances", description["front_end"])
     with seeded(0):
         data = _stand_in([1, sizes.channels, sizes.channels], "covariances")
-        network = SignalNetwork(sizes, front_end, data).double().eval().requires_grad_(False)
+        network = SignalNetwork(sizes, front_end, data, description["format_version"] == 2)
     shared = _shared(description, tensors, network.manifolds_for_domains())
     patterns = Patterns(*(tensors.pop(f"patterns.{key}") for key in Patterns._fields))
     network.load_state_dict(tensors)
-    shape = tuple(description["shape"])
-    fitted = FittedSignals(network=network, shape=shape, patterns=patterns, **shared)
+    shape, scores = tuple(description["shape"]), description.get("held_out_scores", {})
+    fitted = FittedSignals(network=network, shape=shape, patterns=patterns, scores=scores, **shared)
     model._set_fitted(fitted, classes_in(description))
     return model
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from rietrans_lab._data.trials import Trials
+from rietrans_lab._estimator.held_out import some
 from rietrans_lab.signals import LearnedFilters
 
 _RIDGE = 0.1
@@ -58,8 +59,8 @@ def _varied_best(merits: Tensor, count: int) -> Tensor:
 @torch.no_grad()
 def start_at_telling_bands(filters: LearnedFilters, trials: Trials, answers: Tensor) -> None:
     """Sets half of the filters. The others keep covering all frequencies."""
-    some = torch.linspace(0, len(answers) - 1, min(len(answers), _MOST_TRIALS)).long()
-    trials, answers, taps = trials.at(some), answers[some].cpu(), filters.taps
+    rows = some(len(answers), _MOST_TRIALS)
+    trials, answers, taps = trials.at(rows), answers[rows].cpu(), filters.taps
     x, members = (
         (trials.x / trials.ends.sqrt()).cpu().double(),
         answers[:, None] == answers.unique(),

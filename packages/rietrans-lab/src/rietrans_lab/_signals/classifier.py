@@ -20,15 +20,11 @@ from rietrans_lab._estimator.centring import Centring
 from rietrans_lab._estimator.domains import as_domains
 from rietrans_lab._estimator.rows import FitArguments, validation_parts
 from rietrans_lab._signals.fitted import FittedSignals
-from rietrans_lab._signals.network import (
-    MEMBERS,
-    SignalNetwork,
-    Sizes,
-    covariances_of,
-    spd_manifold,
-)
+from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.patterns import BINS, patterns_of
+from rietrans_lab._signals.sizes import Sizes, spd_manifold
 from rietrans_lab._signals.training import Plan, train_signal_network
+from rietrans_lab._signals.views import covariances_of
 from rietrans_lab.training import Session
 from rietrans_lab.training._recipe import check_rates
 from rietrans_lab.training._runtime import seeded, usable_device
@@ -41,20 +37,20 @@ _SWAPPED = 4  # times as many channels as time steps; a short clip of a skeleton
 class SignalClassifier(Classifying):
     """Classifies raw trials, with no band or preprocessing to choose.
 
-    Three members vote: the plain covariance, long learned filters for rhythms, and short ones for
-    a signal's course over the trial. Each ends in an `MLR` on SPD matrices, and is weighed by how
-    it does on training trials that a copy of it has not seen.
+    Six members vote: the plain covariance, learned filters for rhythms, two views of the course
+    over the trial, as for evoked potentials, and two of random filters. Each ends in an `MLR` on
+    SPD matrices, and is weighed by how it does on training trials that a copy of it has not seen.
 
     Args:
         geometry: An SPD geometry from `rietrans.manifolds()`.
         kind: `"signals"` says that trials with far more channels than time steps are meant.
-        filters: How many each of the two members learns.
+        filters: How many are learned. They alone need descent, which the next three set.
         epochs: For each training. None suits it to the number of trials.
         batch_size: The most trials in a step.
         learning_rate: Adam's rate at the start. It falls to zero along a cosine.
         class_weight: None, `"balanced"`, or weights by label, where a missing one is 1.
-        device: Where to train. The fitted model lives on the CPU.
-        random_state: For the initial weights and the batches.
+        device: Where to learn the filters. The fitted model lives on the CPU.
+        random_state: For the random filters, the initial weights and the batches.
         missing: As for `RiemannianClassifier`, and so are the next two.
         check_units: Whether other units are refused.
         one_domain_per_call: Whether a call without `domains` is one new domain.
@@ -62,13 +58,15 @@ class SignalClassifier(Classifying):
     Attributes:
         classes_: The sorted labels, in the order of `predict_proba`'s columns.
         weights_: The factors of the members' logits, by name.
-        importances_: Each filter's share in the filters' effect on the logits, [2 · filters].
-            It falls, and the next two are in the same order.
-        patterns_: How each filter's source shows in the channels, [2 · filters, channels], in
-            their units and scaled to a largest entry of 1.
-        responses_: Each filter's gain at the `frequencies_`, scaled likewise.
+        held_out_scores_: Each member's own on the held-out trials, by name: the ROC AUC for two
+            classes, and otherwise the accuracy.
+        importances_: Each source's share in the sources' effect on the logits, [2 · filters]. A
+            source is a learned filter or an evoked wave. The next two have the same falling order.
+        patterns_: How each source shows in the channels, [2 · filters, channels], in their units
+            and scaled to a largest entry of 1.
+        responses_: Each filter's gain or wave's amplitude at the `frequencies_`, scaled likewise.
         frequencies_: In Hz after a fit on `Epochs`, and otherwise in cycles per time step.
-        loss_curve_: The training loss in each epoch of the member with the largest weight.
+        loss_curve_: The learned filters' training loss in each epoch.
         validation_curve_: One accuracy on `fit`'s `validation`, since the members vote at the end.
 
     Shape:
@@ -86,6 +84,7 @@ class SignalClassifier(Classifying):
     """
 
     weights_: dict[str, float]
+    held_out_scores_: dict[str, float]
     importances_: Array
     patterns_: Array
     responses_: Array
@@ -143,16 +142,17 @@ class SignalClassifier(Classifying):
         with seeded(seed):
             front_end = front_ends(self.geometry)["covariances"]
             network = SignalNetwork(sizes, front_end, covariances_of(trials))
+            network.measure(trials)
         # Each process trains alone, since a share of a batch would have other statistics.
         own = session.checkpoint if session._team.leads else None
         plan = Plan(self.epochs, self.learning_rate, self.batch_size, seed, device)
         session = replace(session, checkpoint=own, _team=Team())
-        history = train_signal_network(network, trials, training, plan, session)
-        network.cpu().double().eval().requires_grad_(False)
+        history, held_out = train_signal_network(network, trials, training, plan, session)
         fitted = FittedSignals(
             network=network,
             shape=shape[1:],
             patterns=patterns_of(network, trials),
+            scores=held_out,
             history=history,
             montage=montage,
             preparation=preparation,
@@ -172,7 +172,9 @@ class SignalClassifier(Classifying):
 
     def _set_fitted(self, fitted: FittedSignals, classes: Array) -> None:
         self._fitted, self.classes_, self.n_features_in_ = fitted, classes, fitted.shape[0]
-        self.weights_ = dict(zip(MEMBERS, fitted.network.weights.tolist(), strict=True))
+        network = fitted.network
+        self.weights_ = dict(zip(network.members, network.weights.tolist(), strict=True))
+        self.held_out_scores_ = fitted.scores
         self.patterns_, self.responses_, self.importances_ = (t.numpy() for t in fitted.patterns)
         self.frequencies_ = np.linspace(0, (fitted.montage.rate or 1) / 2, BINS)
         self.loss_curve_, self.validation_curve_ = fitted.history.loss, []

@@ -9,10 +9,10 @@ from torch import Tensor
 from rietrans.plugins import Kind
 from rietrans_lab._data.samples import Array
 from rietrans_lab._data.trials import Trials, as_trials
+from rietrans_lab._estimator.domains import Domains
 from rietrans_lab._estimator.fitted import Fitted
 from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.patterns import Patterns
-from rietrans_lab.training._runtime import AT_ONCE
 
 
 @dataclass(kw_only=True)
@@ -23,6 +23,7 @@ class FittedSignals(Fitted):
     shape: tuple[int, ...]
     """Of a training sample, with the longest time."""
     patterns: Patterns
+    scores: dict[str, float]
 
     @property
     def kind(self) -> Kind:
@@ -63,7 +64,13 @@ class FittedSignals(Fitted):
 
     @torch.no_grad()
     def views(self, data: Trials) -> list[Tensor]:
-        return list(map(torch.cat, zip(*map(self.network.views, data.parts(AT_ONCE)), strict=True)))
+        return list(map(torch.cat, zip(*map(self.network.views, data.parts()), strict=True)))
 
     def head(self, views: list[Tensor]) -> Tensor:
         return self.network.logits(views)
+
+    def outputs(self, data: Trials, domains: Domains | None) -> Tensor:
+        if domains:
+            return super().outputs(data, domains)
+        # Only centring needs all points at once, and they are larger than most trials.
+        return torch.cat([self.head(self.network.views(part)) for part in data.parts()])

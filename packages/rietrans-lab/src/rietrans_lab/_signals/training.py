@@ -1,13 +1,11 @@
 """Trains the members of a `SignalNetwork`, and weighs them on held-out trials."""
 
 import copy
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 import torch
 from torch import Tensor
 
@@ -16,19 +14,22 @@ from rietrans_lab._data.trials import Trials
 from rietrans_lab._estimator.centring import Centring, centring_layer
 from rietrans_lab._estimator.domains import numbered
 from rietrans_lab._estimator.held_out import thirds
-from rietrans_lab._estimator.objectives import usual_recipe
 from rietrans_lab._estimator.rows import TrainingRows
 from rietrans_lab._signals.bands import start_at_telling_bands
-from rietrans_lab._signals.network import Layers, Learned, SignalNetwork, covariances_of
-from rietrans_lab.training import History, Recipe, Session, train_classifier
+from rietrans_lab._signals.learned import Layers, Learned
+from rietrans_lab._signals.network import SignalNetwork
+from rietrans_lab._signals.ridge import Ridge
+from rietrans_lab._signals.views import Covariance, Moments
+from rietrans_lab._signals.vote import Vote, log_shares
+from rietrans_lab.training import History, Recipe, Session
 from rietrans_lab.training._fingerprint import DataAndOptions
 from rietrans_lab.training._loop import train_network
 from rietrans_lab.training._runtime import AT_ONCE, evaluating, outputs
 
 _ENOUGH_HELD_OUT = 100
-_LEAST = 1e-3  # of a weight, so that there always is a prediction
+_ENOUGH_OTHERS = 60  # outside the largest class
 _SMOOTHING = 0.1
-_PRIOR = 2.0  # how strongly the weights are drawn to 1/3 each, against the summed loss
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 40, 100, 400
 
 
 class Plan(NamedTuple):
@@ -39,28 +40,40 @@ class Plan(NamedTuple):
     device: torch.device
 
 
-Trainer = Callable[[Array, Session, bool], tuple[Tensor, History]]
-"""Trains a member on these rows, itself or else a copy, and gives its logits for all trials."""
+Parts = list[tuple[Array, Array]]
 
 
-def _covariance(
-    network: SignalNetwork, trials: Trials, training: TrainingRows, plan: Plan
-) -> Trainer:
-    member, data = network.covariance, covariances_of(trials).numpy()
-    inputs = member.inputs(data, member.centring(data, training.domains), training.domains)
-    gains = member.scale_weights(inputs)
+class Trained(NamedTuple):
+    held_out: list[Array]
+    """For each part, the evidence from a copy of the member that was trained without it."""
+    offset: Array
+    """From the member's logits to its evidence, which leaves out the classes' shares."""
 
-    def train(rows: Array, session: Session, itself: bool) -> tuple[Tensor, History]:
-        layers = (member.layers if itself else copy.deepcopy(member.layers)).to(plan.device)
-        weights, answers = training.weights[rows], training.answers[rows]
-        rate = member.pace * plan.learning_rate
-        recipe = usual_recipe(weights, 1.0, gains, plan.seed, plan.epochs, rate, plan.batch_size)
-        history = train_classifier(
-            layers, inputs[rows], answers, recipe, session=session, sample_weights=weights
+
+def _coordinates(member: Covariance | Moments, trials: Trials, training: TrainingRows) -> Array:
+    m = member.front_end.manifold if isinstance(member, Covariance) else member.head.source
+    points: Iterator[Tensor] = map(member, trials.parts())
+    if training.domains:
+        centring = Centring([member.manifold_for_domains])
+        points = iter(
+            centring.centred([torch.cat(list(points))], training.domains)[0].split(AT_ONCE)
         )
-        return outputs(layers, inputs), history
+    out, done = np.empty((len(trials.x), member.head.weight[0].numel()), np.float32), 0
+    for part in points:
+        out[done : (done := done + len(part))] = m.log0(part).flatten(1).numpy()
+    return out
 
-    return train
+
+def _solve(
+    member: Covariance | Moments, trials: Trials, training: TrainingRows, parts: Parts
+) -> Trained:
+    """With γ = 0 an `MLR` is linear in the coordinates, on every geometry."""
+    coordinates = _coordinates(member, trials, training)
+    ridge = Ridge(coordinates, training.answers.numpy(), training.weights.numpy(), parts)
+    held_out = [ridge.solve(rest)[2][held] for rest, held in parts]
+    weight, offset, _ = ridge.solve(np.arange(len(coordinates)))
+    member.head.weight.copy_(torch.tensor(weight).view_as(member.head.weight))
+    return Trained(held_out, offset)
 
 
 class _Classifier(torch.nn.Module):
@@ -79,104 +92,92 @@ class _Classifier(torch.nn.Module):
         return logits
 
 
-def _learned(member: Learned, trials: Trials, training: TrainingRows, plan: Plan) -> Trainer:
-    member.measure(trials)
-    x, lengths = member.inputs(trials)
-    inputs, view = Trials(x.float().to(plan.device), lengths), member.view
-    names, index = numbered(training.domains or [None] * len(x))
+def _descend(
+    layers: Layers,
+    inputs: Trials,
+    training: TrainingRows,
+    rows: Array,
+    plan: Plan,
+    session: Session,
+) -> History:
+    names, index = numbered(training.domains or [None] * len(inputs.x))
     answers, domain = training.answers.to(plan.device), torch.tensor(index, device=plan.device)
+    start_at_telling_bands(layers.filters, inputs.at(rows), answers[rows])
+    model = _Classifier(layers, len(names) if training.domains else 0).to(plan.device)
+    places, weights = torch.tensor(rows), training.weights / training.weights[rows].mean()
 
-    def train(rows: Array, session: Session, itself: bool) -> tuple[Tensor, History]:
-        layers = member.layers if itself else copy.deepcopy(member.layers)
-        if not view.cosines:
-            start_at_telling_bands(layers.filters, inputs.at(rows), answers[rows])
-        model = _Classifier(layers, len(names) if training.domains else 0).to(plan.device)
-        places, weights = torch.tensor(rows), training.weights / training.weights[rows].mean()
-
-        def loss(model: torch.nn.Module, batch: Tensor, _: torch.Generator) -> Tensor:
-            own = places[batch]
-            logits = model(inputs.at(own), domain[own])
-            each = torch.nn.functional.cross_entropy(
-                logits, answers[own], reduction="none", label_smoothing=_SMOOTHING
-            )
-            return each @ weights[own].to(each) / len(own)
-
-        batches = math.ceil(len(rows) / plan.batch_size)
-        steps = min(max(view.epochs * batches, view.steps[0]), view.steps[1])
-        recipe = Recipe(
-            plan.epochs or max(3, math.ceil(steps / batches)),
-            plan.learning_rate,
-            batch_size=plan.batch_size,
-            cosine=True,
-            seed=plan.seed,
+    def loss(model: torch.nn.Module, batch: Tensor, _: torch.Generator) -> Tensor:
+        own = places[batch]
+        logits = model(inputs.at(own), domain[own])
+        each = torch.nn.functional.cross_entropy(
+            logits, answers[own], reduction="none", label_smoothing=_SMOOTHING
         )
-        given: DataAndOptions = {
-            "x": inputs.x,
-            "rows": places,
-            "labels": answers,
-            "domains": domain,
-        }
-        history = train_network(
-            model, len(rows), given | {"weights": weights}, loss, None, recipe, session
-        )
-        with evaluating(layers):
-            points = torch.cat([layers(part) for part in inputs.parts(AT_ONCE)])
+        return each @ weights[own].to(each) / len(own)
+
+    batches = math.ceil(len(rows) / plan.batch_size)
+    steps = min(max(_EPOCHS * batches, _FEWEST_STEPS), _MOST_STEPS)
+    recipe = Recipe(
+        plan.epochs or max(3, math.ceil(steps / batches)),
+        plan.learning_rate,
+        batch_size=plan.batch_size,
+        cosine=True,
+        seed=plan.seed,
+    )
+    given: DataAndOptions = {"x": inputs.x, "rows": places, "labels": answers, "domains": domain}
+    return train_network(
+        model, len(rows), given | {"weights": weights}, loss, None, recipe, session
+    )
+
+
+def _learn(
+    member: Learned,
+    trials: Trials,
+    training: TrainingRows,
+    parts: Parts,
+    plan: Plan,
+    session: Session,
+) -> tuple[Trained, History]:
+    x, lengths = member.inputs(trials)
+    inputs, held_out = Trials(x.float().to(plan.device), lengths), []
+    del x
+    member.layers.float().requires_grad_()
+    for number, (rest, held) in enumerate(parts):
+        twin = copy.deepcopy(member.layers)
+        _descend(twin, inputs, training, rest, plan, session._part(f"rhythms-{number}"))
+        with evaluating(twin):
+            points = torch.cat(list(map(twin, inputs.parts())))
         if training.domains:
-            (points,) = Centring([layers.head.source]).centred(
-                [points.double().cpu()], training.domains
-            )
-        return outputs(layers.head, points.float()), history
-
-    return train
-
-
-def member_weights(logits: Tensor, answers: Tensor, weights: Tensor) -> Tensor:
-    """Those under which the sum of held-out logits [N, classes, members] is most likely.
-
-    The first member stays alone, unless that sum gets more answers right.
-    """
-    even = np.full(logits.shape[-1], 1 / logits.shape[-1])
-    right = logits[torch.arange(len(answers)), answers]
-
-    def cost(at: Array) -> tuple[float, Array]:
-        summed = logits @ torch.tensor(at)
-        loss = weights @ (summed.logsumexp(-1) - right @ torch.tensor(at))
-        slope = weights @ ((summed.softmax(-1).unsqueeze(-1) * logits).sum(1) - right)
-        away = at - even
-        return float(loss) + _PRIOR * (away @ away), slope.numpy() + 2 * _PRIOR * away
-
-    def fitted(most: float | None) -> Tensor:
-        bounds = [(_LEAST, None)] + [(_LEAST, most)] * (len(even) - 1)
-        return torch.tensor(scipy.optimize.minimize(cost, even, jac=True, bounds=bounds).x)
-
-    def right_answers(at: Tensor) -> float:
-        return float(weights @ ((logits @ at).argmax(-1) == answers).double())
-
-    # Learned filters have more ways to go wrong on another day, so they must earn their vote.
-    return max(fitted(_LEAST), fitted(None), key=right_answers)
+            centring = Centring([twin.head.source])
+            (points,) = centring.centred([points.double().cpu()], training.domains)
+        held_out.append(outputs(twin.head, points[held].float()).numpy())
+    rows = np.arange(len(trials.x))
+    history = _descend(member.layers, inputs, training, rows, plan, session._part("rhythms"))
+    member.cpu().double().requires_grad_(False)
+    offset = -log_shares(training.answers.numpy(), training.weights.numpy())
+    return Trained([logits + offset for logits in held_out], offset), history
 
 
 def train_signal_network(
     network: SignalNetwork, trials: Trials, training: TrainingRows, plan: Plan, session: Session
-) -> History:
-    """Gives the history of the member with the largest weight."""
-    prepare = {"covariance": functools.partial(_covariance, network)}
-    prepare |= {name: functools.partial(_learned, m) for name, m in network.learned.items()}
-    parts = list(thirds(training.answers.numpy(), training.groups, _ENOUGH_HELD_OUT))
-    logits, histories = [], []
-    for name, trainer in prepare.items():
-        train = trainer(trials, training, plan)
-        logits.append(
-            [
-                train(rest, session._part(f"{name}-{number}"), False)[0][held]
-                for number, (rest, held) in enumerate(parts)
-            ]
-        )
-        histories.append(train(np.arange(len(trials.x)), session._part(name), True)[1])
+) -> tuple[History, dict[str, float]]:
+    """Gives the history of the learned filters, and the members' held-out scores."""
+    # Repeats and large weights tell no more about the world than the trials themselves do.
+    training = training._replace(weights=training.weights / training.weights.mean())
+    answers, weights = training.answers.numpy(), training.weights.numpy()
+    others = 1 - np.bincount(answers).max() / len(answers)
+    parts = list(thirds(answers, training.groups, max(_ENOUGH_HELD_OUT, _ENOUGH_OTHERS / others)))
+    rhythms, history = _learn(network.rhythms, trials, training, parts, plan, session)
+    trained = [
+        rhythms if isinstance(member, Learned) else _solve(member, inputs, training, parts)
+        for member, inputs in zip(network.members.values(), network.inputs(trials), strict=True)
+    ]
+    prior, scores = log_shares(answers, weights), {}
     if parts:
         held = np.concatenate([rows for _, rows in parts])
-        stacked = torch.stack(list(map(torch.cat, logits)), -1).double()
-        network.weights.copy_(
-            member_weights(stacked, training.answers[held], training.weights[held])
-        )
-    return histories[int(network.weights.argmax())]
+        evidence = np.stack([np.concatenate(member.held_out) for member in trained], -1)
+        factors, each = Vote(evidence, prior, answers[held], weights[held]).result()
+        network.weights.copy_(torch.tensor(factors))
+        scores = dict(zip(network.members, each, strict=True))
+    offsets = torch.tensor(np.stack([member.offset for member in trained], -1))
+    network.offset.copy_(offsets @ network.weights + torch.tensor(prior))
+    return history, scores

@@ -1,0 +1,71 @@
+"""Ridge regression of the classes on coordinates, which gives an `MLR` its weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from rietrans_lab._data.samples import Array
+from rietrans_lab._estimator.held_out import some
+
+_PENALTIES = np.logspace(-3, 3, 13)  # in units of a trial's mean squared distance from the centre
+_MOST_SEARCHED = 400  # a penalty against the summed loss hardly depends on the number of trials
+_ROUNDING = 1e-6  # of float32 products, and of coordinates that should be constant
+_TARGET = 8.0  # for one of equally common classes, which gives answers about the size of logits
+
+
+class Ridge:
+    """For float32 `coordinates` [N, dim], which it centres in place.
+
+    The penalty is the one that best answers the held-out rows of the `parts`.
+    """
+
+    def __init__(
+        self,
+        coordinates: Array,
+        answers: Array,
+        weights: Array,
+        parts: Sequence[tuple[Array, Array]],
+    ) -> None:
+        self._centre = coordinates.mean(0, float).astype(np.float32)
+        self._x = np.subtract(coordinates, self._centre, out=coordinates)
+        # All targets vary alike, or a rare class would be shrunk away beside the common ones.
+        totals = np.bincount(answers, weights)
+        sizes = _TARGET * np.sqrt(totals.mean() / np.where(totals > 0, totals, np.inf))
+        self._targets, self._weights = np.diag(sizes)[answers], weights
+        self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _ROUNDING)
+        errors = sum(self._errors(rest, held) for rest, held in parts)
+        self._penalty = _PENALTIES[np.argmin(errors)] if parts else 1.0
+
+    def _problem(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """Centred and weighted inputs and targets, and the two centres."""
+        x, targets, weights = self._x[rows], self._targets[rows], self._weights[rows]
+        shares = weights / (weights.sum() or 1)
+        centre, prior = shares.astype(np.float32) @ x, shares @ targets
+        x -= centre
+        x *= (roots := np.sqrt(weights)[:, None])
+        return x, roots * (targets - prior), centre, prior
+
+    def _errors(self, rest: Array, held: Array) -> Array:
+        """For each penalty."""
+        rest, held = (rows[some(len(rows), _MOST_SEARCHED)] for rows in (rest, held))
+        x, targets, centre, prior = self._problem(rest)
+        values, vectors = np.linalg.eigh((x @ x.T).astype(float))
+        left, right = (self._x[held] - centre) @ x.T @ vectors, vectors.T @ targets
+        divisors = values.clip(0) + self._size * _PENALTIES[:, None, None]
+        errors = left / divisors @ right + prior - self._targets[held]
+        return np.asarray(np.square(errors).sum(-1) @ self._weights[held])
+
+    def solve(self, rows: Array) -> tuple[Array, Array, Array]:
+        """From these rows: the weights [classes, dim], their offsets, and all trials' answers."""
+        x, targets, centre, _ = self._problem(rows)
+        wide = x.shape[1] > len(x)
+        gram = (x @ x.T if wide else x.T @ x).astype(float)
+        gram.flat[:: len(gram) + 1] += max(self._size * self._penalty, _ROUNDING * gram.trace())
+        factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True)
+        if wide:
+            weight = scipy.linalg.cho_solve(factor, targets).astype(np.float32).T @ x
+        else:
+            weight = scipy.linalg.cho_solve(factor, x.T @ targets.astype(np.float32)).T
+        weight, offset = weight.astype(float), -weight @ centre.astype(float)
+        return weight, offset - weight @ self._centre, self._x @ weight.T.astype("f4") + offset

@@ -6,12 +6,12 @@ import math
 import numpy as np
 import scipy.signal
 import torch
-from pyriemann.estimation import Covariances
+from pyriemann.estimation import Covariances, ERPCovariances, XdawnCovariances
 from pyriemann.tangentspace import TangentSpace
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks.subjects.public_sets import covariances
 
@@ -45,6 +45,26 @@ def tangent_space(seed=None):
     return make_pipeline(*steps)
 
 
+def _evoked(estimator):
+    return make_pipeline(OneLength(), estimator, TangentSpace(), LogisticRegression(max_iter=2000))
+
+
+class _AverageWaves(ERPCovariances):
+    """pyRiemann's refuses more components than there are channels."""
+
+    def fit(self, x, y):
+        self.svd = 4 if x.shape[1] > 4 else None
+        return super().fit(x, y)
+
+
+def erp_covariances(seed=None):
+    return _evoked(_AverageWaves(estimator="oas"))
+
+
+def xdawn(seed=None):
+    return _evoked(XdawnCovariances(2, estimator="oas", xdawn_estimator="oas"))
+
+
 def band_pass(x, sections):
     return scipy.signal.sosfiltfilt(sections, x, padlen=min(27, x.shape[-1] - 1))
 
@@ -60,9 +80,11 @@ def filter_bank(seed=None):
 
 
 def minirocket(seed):
-    from aeon.classification.convolution_based import MiniRocketClassifier
+    """The steps of aeon's `MiniRocketClassifier`, which has no decision function itself."""
+    from aeon.transformations.collection.convolution_based import MiniRocket
 
-    return make_pipeline(OneLength(), MiniRocketClassifier(random_state=seed))
+    head = StandardScaler(with_mean=False), RidgeClassifierCV(np.logspace(-3, 3, 10))
+    return make_pipeline(OneLength(), MiniRocket(random_state=seed), *head)
 
 
 class EEGNet(ClassifierMixin, BaseEstimator):
@@ -93,8 +115,11 @@ class EEGNet(ClassifierMixin, BaseEstimator):
         return self
 
     @torch.no_grad()
+    def predict_proba(self, x):
+        return self.network_.eval()(self._tensor(x)).softmax(-1).numpy()
+
     def predict(self, x):
-        return self.classes_[self.network_.eval()(self._tensor(x)).argmax(-1).numpy()]
+        return self.classes_[self.predict_proba(x).argmax(-1)]
 
 
 def eegnet(seed):

@@ -1,5 +1,6 @@
 """The public sets of raw signals in docs/accuracy.md, with their splits."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -91,6 +92,15 @@ def hdm05_11() -> list[Problem]:
     return [parted(x, data["y"], training, ~training)]
 
 
+def _with_own_split(name: str) -> list[Problem]:
+    """Where there are sessions, each is a problem."""
+    data = _arrays(name)
+    x, y, first = data["x"] * np.float64(data.get("step", 1)), data["y"], data["train"]
+    session = 10 * data["subject"] + data["session"] if "session" in data else 0 * y
+    each = (session == number for number in np.unique(session))
+    return [parted(x, y, own & first, own & ~first) for own in each]
+
+
 def across_people(problems: list[Problem]) -> list[Problem]:
     """Leave one person out. The groups are the people."""
     x, y = problems[0][:2]
@@ -107,3 +117,8 @@ SIGNAL_SETS = {
         *(natops, racket_sports, japanese_vowels, msr_action3d, hdm05_11),
     )
 }
+SIGNAL_SETS |= {
+    name: functools.partial(_with_own_split, name)
+    for name in ("epilepsy", "finger_movements", "handwriting", "libras", "lsst", "p300")
+}
+SCORED_BY_AUC = {"p300"}  # since few trials are targets

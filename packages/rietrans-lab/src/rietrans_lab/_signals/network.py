@@ -8,7 +8,8 @@ from rietrans.plugins import FrontEnd
 from rietrans_lab._data.trials import Trials
 from rietrans_lab._signals.learned import FORMAT_2_COURSE, RHYTHMS, Learned
 from rietrans_lab._signals.sizes import Sizes
-from rietrans_lab._signals.views import VIEWS, Covariance, Moments, RobustScaling
+from rietrans_lab._signals.views import VIEWS, Covariance, Moments
+from rietrans_lab._signals.whitening import RobustScaling
 
 Member = Covariance | Learned | Moments
 """Its call gives the points of some trials, and `logits` reads them."""
@@ -38,7 +39,11 @@ class SignalNetwork(torch.nn.Module):
         )
         for name, member in others.items():
             self.add_module(name, member)
-        self.members = {"covariance": self.covariance, "rhythms": self.rhythms} | others
+        self.members: dict[str, Member] = {
+            "covariance": self.covariance,
+            "rhythms": self.rhythms,
+            **others,
+        }
         self.weights = torch.nn.Buffer(torch.ones(len(self.members)) / len(self.members))
         self.offset = torch.nn.Buffer(torch.zeros(sizes.classes), persistent=not format_2)
         self.double().eval().requires_grad_(False)

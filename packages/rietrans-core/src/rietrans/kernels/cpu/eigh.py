@@ -32,6 +32,7 @@ from rietrans.kernels.cpu.threads import parallel
 
 _ITERATIONS = 30
 _LARGEST = 96  # beyond this the lanes leave the cache, and LAPACK's blocked solver is faster
+_LARGEST_ALONE = 40  # one matrix costs as much as a whole tile of them
 _NEGLIGIBLE = 1e-200  # a square, against entries scaled to 1
 
 
@@ -153,7 +154,7 @@ def _solve(
 
 def forward(x: Tensor, strict: bool) -> tuple[Tensor, Tensor]:
     n, lanes = x.shape[-1], width(np.float64)
-    if n > _LARGEST:
+    if n > (_LARGEST_ALONE if x.numel() == n * n else _LARGEST):
         return reference.eigh(x, strict)
     flat = buffers.array(x).reshape(-1, n, n)
     values, vectors = np.empty(x.shape[:-1]), np.empty(x.shape, flat.dtype)

@@ -44,3 +44,12 @@ def thirds(labels: Array, groups: Array | None, enough: float) -> Iterator[tuple
         if held.any() and (~held).sum() > 1 and enough > 0:
             yield np.flatnonzero(~held), np.flatnonzero(held)
             enough -= held.sum()
+
+
+def shuffled_thirds(
+    labels: Array, groups: Array | None, enough: float, seed: int
+) -> Iterator[tuple[Array, Array]]:
+    """For a penalty, which should suit all the data and not one stretch that has drifted."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    for rest, held in thirds(labels[order], None if groups is None else groups[order], enough):
+        yield order[rest], order[held]

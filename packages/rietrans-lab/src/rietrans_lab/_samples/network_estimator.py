@@ -17,7 +17,7 @@ from rietrans_lab._data.recordings import Montage
 from rietrans_lab._data.samples import Array
 from rietrans_lab._estimator.base import Estimator
 from rietrans_lab._estimator.domains import as_domains
-from rietrans_lab._estimator.held_out import thirds
+from rietrans_lab._estimator.held_out import shuffled_thirds
 from rietrans_lab._estimator.network import Layout, Network
 from rietrans_lab._estimator.objectives import Objective, usual_recipe
 from rietrans_lab._estimator.rows import FitArguments, TrainingRows, validation_parts
@@ -108,10 +108,9 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
             return objective.train(layers, *own, recipe, held, session)
 
         def held_out_loss(exponent: int) -> float:
-            order, total = np.random.default_rng(seed).permutation(len(inputs)), 0.0
-            groups = None if training.groups is None else training.groups[order]
-            parts = thirds(objective.strata(training.answers)[order], groups, _ENOUGH_HELD_OUT)
-            for number, (rest, held) in enumerate((order[a], order[b]) for a, b in parts):
+            strata, total = objective.strata(training.answers), 0.0
+            parts = shuffled_thirds(strata, training.groups, _ENOUGH_HELD_OUT, seed)
+            for number, (rest, held) in enumerate(parts):
                 twin = copy.deepcopy(layers)
                 train(twin, rest, 10.0**exponent, session._part(f"{exponent}-{number}"))
                 losses = objective.losses(outputs(twin, inputs[held]), training.answers[held])

@@ -1,12 +1,10 @@
 """Ridge regression of the classes on coordinates, which gives an `MLR` its weights."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import scipy.linalg
 
 from rietrans_lab._data.samples import Array
-from rietrans_lab._estimator.held_out import some
+from rietrans_lab._estimator.held_out import shuffled_thirds, some
 
 _PENALTIES = np.logspace(-3, 3, 13)  # in units of a trial's mean squared distance from the centre
 _MOST_SEARCHED = 400  # a penalty against the summed loss hardly depends on the number of trials
@@ -15,17 +13,10 @@ _TARGET = 8.0  # for one of equally common classes, which gives answers about th
 
 
 class Ridge:
-    """For float32 `coordinates` [N, dim], which it centres in place.
-
-    The penalty is the one that best answers the held-out rows of the `parts`.
-    """
+    """For float32 `coordinates` [N, dim], which it centres in place. It chooses its own penalty."""
 
     def __init__(
-        self,
-        coordinates: Array,
-        answers: Array,
-        weights: Array,
-        parts: Sequence[tuple[Array, Array]],
+        self, coordinates: Array, answers: Array, weights: Array, groups: Array | None
     ) -> None:
         self._centre = coordinates.mean(0, float).astype(np.float32)
         self._x = np.subtract(coordinates, self._centre, out=coordinates)
@@ -34,6 +25,7 @@ class Ridge:
         sizes = _TARGET * np.sqrt(totals.mean() / np.where(totals > 0, totals, np.inf))
         self._targets, self._weights = np.diag(sizes)[answers], weights
         self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _ROUNDING)
+        parts = list(shuffled_thirds(answers, groups, np.inf, seed=0))
         errors = sum(self._errors(rest, held) for rest, held in parts)
         self._penalty = _PENALTIES[np.argmin(errors)] if parts else 1.0
 

@@ -20,14 +20,13 @@ from rietrans_lab._signals.learned import Layers, Learned
 from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.ridge import Ridge
 from rietrans_lab._signals.views import Covariance, Moments
-from rietrans_lab._signals.vote import Vote, log_shares
+from rietrans_lab._signals.vote import HeldOut, log_shares
 from rietrans_lab.training import History, Recipe, Session
 from rietrans_lab.training._fingerprint import DataAndOptions
 from rietrans_lab.training._loop import train_network
 from rietrans_lab.training._runtime import AT_ONCE, evaluating, outputs
 
-_ENOUGH_HELD_OUT = 100
-_ENOUGH_OTHERS = 60  # outside the largest class
+_HELD_OUT_OF_DESCENT, _HELD_OUT = 100, 600  # trials that are enough
 _SMOOTHING = 0.1
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 40, 100, 400
 
@@ -69,7 +68,7 @@ def _solve(
 ) -> Trained:
     """With γ = 0 an `MLR` is linear in the coordinates, on every geometry."""
     coordinates = _coordinates(member, trials, training)
-    ridge = Ridge(coordinates, training.answers.numpy(), training.weights.numpy(), parts)
+    ridge = Ridge(coordinates, training.answers.numpy(), training.weights.numpy(), training.groups)
     held_out = [ridge.solve(rest)[2][held] for rest, held in parts]
     weight, offset, _ = ridge.solve(np.arange(len(coordinates)))
     member.head.weight.copy_(torch.tensor(weight).view_as(member.head.weight))
@@ -164,20 +163,26 @@ def train_signal_network(
     # Repeats and large weights tell no more about the world than the trials themselves do.
     training = training._replace(weights=training.weights / training.weights.mean())
     answers, weights = training.answers.numpy(), training.weights.numpy()
-    others = 1 - np.bincount(answers).max() / len(answers)
-    parts = list(thirds(answers, training.groups, max(_ENOUGH_HELD_OUT, _ENOUGH_OTHERS / others)))
-    rhythms, history = _learn(network.rhythms, trials, training, parts, plan, session)
-    trained = [
-        rhythms if isinstance(member, Learned) else _solve(member, inputs, training, parts)
-        for member, inputs in zip(network.members.values(), network.inputs(trials), strict=True)
-    ]
+    few, parts = (
+        list(thirds(answers, training.groups, n)) for n in (_HELD_OUT_OF_DESCENT, _HELD_OUT)
+    )
+    learned, history = _learn(network.rhythms, trials, training, few, plan, session)
+    trained = {
+        name: learned if isinstance(member, Learned) else _solve(member, x, training, parts)
+        for (name, member), x in zip(network.members.items(), network.inputs(trials), strict=True)
+    }
     prior, scores = log_shares(answers, weights), {}
     if parts:
-        held = np.concatenate([rows for _, rows in parts])
-        evidence = np.stack([np.concatenate(member.held_out) for member in trained], -1)
-        factors, each = Vote(evidence, prior, answers[held], weights[held]).result()
-        network.weights.copy_(torch.tensor(factors))
-        scores = dict(zip(network.members, each, strict=True))
-    offsets = torch.tensor(np.stack([member.offset for member in trained], -1))
+        rows = np.concatenate([held for _, held in parts])
+        held_out = HeldOut(prior, answers[rows], weights[rows])
+        evidence = {name: np.concatenate(member.held_out) for name, member in trained.items()}
+        solved = {name: own for name, own in evidence.items() if name != "rhythms"}
+        factors, rhythms = held_out.vote(list(solved.values()), evidence["rhythms"])
+        by_name = dict(zip(solved, factors, strict=True), rhythms=rhythms)
+        network.weights.copy_(torch.tensor([by_name[name] for name in trained]))
+        common = len(evidence["rhythms"])
+        each = ((name, held_out.score(own[:common])) for name, own in evidence.items())
+        scores = {name: score for name, score in each if score is not None}
+    offsets = torch.tensor(np.stack([member.offset for member in trained.values()], -1))
     network.offset.copy_(offsets @ network.weights + torch.tensor(prior))
     return history, scores

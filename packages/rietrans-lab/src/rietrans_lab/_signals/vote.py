@@ -1,4 +1,9 @@
-"""Weighs the members of a `SignalNetwork` by their answers on held-out trials."""
+"""Weighs the members of a `SignalNetwork` by their evidence on held-out trials.
+
+Evidence is what a member adds to the logarithms of the classes' shares. Those count only once,
+however many members there are, and no choice depends on a count of right answers, which a rare
+class would hardly change.
+"""
 
 from typing import NamedTuple
 
@@ -10,9 +15,10 @@ from sklearn.metrics import roc_auc_score
 from rietrans_lab._data.samples import Array
 
 _LEAST = 1e-3  # of a factor, so that there always is a prediction
-# Where the factors are drawn to, and how strongly against the summed loss.
-_ALONE = 1.0, 0.1
-_TOGETHER = 1.3, 4.0
+# How strongly factors are drawn to their starts, against the summed loss.
+_PULL_ALONE, _PULL_TOGETHER = 0.1, 4.0
+_SOLVED_TOGETHER = 1.3
+_SOLVED_AND_LEARNED = 0.8, 0.4
 
 
 def log_shares(answers: Array, weights: Array) -> Array:
@@ -20,46 +26,51 @@ def log_shares(answers: Array, weights: Array) -> Array:
     return np.asarray(np.log((np.bincount(answers, weights) / weights.sum()).clip(1e-30)))
 
 
-class Vote(NamedTuple):
-    """On held-out trials. The classes' shares count once, however many members there are."""
+class HeldOut(NamedTuple):
+    """Evidence is [n, classes] on the first n of these trials."""
 
-    evidence: Array
-    """[N, classes, members]: what each member adds to the `prior`."""
     prior: Array
     answers: Array
     weights: Array
 
-    def _likeliest(self, evidence: Array, total: float, pull: float) -> Array:
-        """The factors under which the sum of this evidence makes the answers most likely."""
-        even, truth = (
-            np.full(evidence.shape[-1], total / evidence.shape[-1]),
-            np.eye(len(self.prior))[self.answers],
-        )
+    def _likeliest(self, members: list[Array], start: Array, pull: float) -> Array:
+        """The factors under which the sum of their evidence makes the answers most likely."""
+        evidence, count = np.stack(members, -1), len(members[0])
+        truth, weights = np.eye(len(self.prior))[self.answers[:count]], self.weights[:count]
 
         def cost(at: Array) -> tuple[float, Array]:
-            logs, away = log_softmax(evidence @ at + self.prior, 1), at - even
-            slope = np.einsum("n,nk,nkm->m", self.weights, np.exp(logs) - truth, evidence)
-            return pull * away @ away - self.weights @ (logs * truth).sum(
-                1
-            ), slope + 2 * pull * away
+            logs, away = log_softmax(evidence @ at + self.prior, 1), at - start
+            slope = np.einsum("n,nk,nkm->m", weights, np.exp(logs) - truth, evidence)
+            return pull * away @ away - weights @ (logs * truth).sum(1), slope + 2 * pull * away
 
-        bounds = [(_LEAST, None)] * len(even)
-        return np.asarray(scipy.optimize.minimize(cost, even, jac=True, bounds=bounds).x)
+        bounds = [(_LEAST, None)] * len(start)
+        return np.asarray(scipy.optimize.minimize(cost, start, jac=True, bounds=bounds).x)
 
-    def _score(self, logits: Array) -> float:
-        if len(self.prior) > 2:
-            return float(self.weights @ (logits.argmax(1) == self.answers) / self.weights.sum())
-        if len(np.unique(self.answers[self.weights > 0])) < 2:
-            return np.nan
-        margins = logits[:, 1] - logits[:, 0]
-        return float(roc_auc_score(self.answers, margins, sample_weight=self.weights))
+    def _confidence(self, evidence: Array) -> float:
+        """The factor that makes a member as sure as it is right, before it meets the others."""
+        return float(self._likeliest([evidence], np.ones(1), _PULL_ALONE)[0])
 
-    def result(self) -> tuple[Array, list[float]]:
-        """Each member's weight, and its own score: for two classes the AUC, or else the accuracy.
+    def vote(self, solved: list[Array], learned: Array) -> tuple[Array, float]:
+        """The weights of the solved members, and of the learned one, which has answered fewer.
 
-        Each is first made as confident as it is right, so that an even vote is a fair start.
+        The solved ones are weighed on all that they have answered, since one stretch of a
+        recording may have drifted so far that it tells nothing.
         """
-        each = np.moveaxis(self.evidence, -1, 0)
-        alone = np.concatenate([self._likeliest(own[..., None], *_ALONE) for own in each])
-        scores = [self._score(f * own + self.prior) for f, own in zip(alone, each, strict=True)]
-        return alone * self._likeliest(alone * self.evidence, *_TOGETHER), scores
+        alone = np.array(list(map(self._confidence, solved)))
+        even = np.full(len(solved), _SOLVED_TOGETHER / len(solved))
+        scaled = [factor * own for factor, own in zip(alone, solved, strict=True)]
+        weights = alone * self._likeliest(scaled, even, _PULL_TOGETHER)
+        pooled, sure = np.stack(solved, -1)[: len(learned)] @ weights, self._confidence(learned)
+        start = np.array(_SOLVED_AND_LEARNED)
+        first, second = self._likeliest([pooled, sure * learned], start, _PULL_TOGETHER)
+        return first * weights, second * sure
+
+    def score(self, evidence: Array) -> float | None:
+        """The ROC AUC if there are two classes, or else the accuracy. One class alone has none."""
+        answers, weights = self.answers[: len(evidence)], self.weights[: len(evidence)]
+        if len(np.unique(answers[weights > 0])) < 2:
+            return None
+        logits = self._confidence(evidence) * evidence + self.prior
+        if len(self.prior) > 2:
+            return float(np.average(logits.argmax(1) == answers, weights=weights))
+        return float(roc_auc_score(answers, logits[:, 1] - logits[:, 0], sample_weight=weights))

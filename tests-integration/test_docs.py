@@ -55,6 +55,7 @@ SCRIPTS = {
     "image_sets.py": ("eth80/eth80.npz", 0.75),
     "mammals.py": ("wordnet_mammals/mammal_closure.csv", 0.927),
     "mutag.py": ("mutag/MUTAG.txt", 0.75),
+    "p300.py": ("p300/p300.npz", 0.7),
     "resnet.py": ("mnist5k/mnist_5k.csv.gz", 0.9),
     "skeletons.py": ("msr_action3d/msr_action3d.npz", 0.5),
     "transformer.py": ("mnist5k/mnist_5k.csv.gz", 0.9),

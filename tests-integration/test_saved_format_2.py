@@ -14,7 +14,7 @@ import rietrans_lab
 from rietrans import nn
 from rietrans_grassmann import GrassmannONB, ProjectorLine
 from rietrans_lab.signals import LearnedFilters, SecondMoments
-from rietrans_lab.training._checkpoint import Checkpoint
+from rietrans_lab.training._checkpoint import Checkpoint, read_parts
 from rietrans_spd import MatrixPower
 
 SAVED = Path(__file__).parent / "format-2"
@@ -111,3 +111,13 @@ def test_an_unfinished_command(folder, train, tmp_path, monkeypatch):
     assert min(epochs) > 1
     assert rietrans_lab.load(run).loss_curve_[0] == recorded["first_loss"]
     np.testing.assert_allclose(outputs(run, recorded["arguments"]), recorded["output"], atol=1e-4)
+
+
+def test_an_unfinished_command_with_filters(train, tmp_path):
+    """0.2.0 stopped it after an epoch of three, beside a member that needs no descent now."""
+    run = shutil.copytree(SAVED / "unfinished-filters", tmp_path / "run")
+    stored = read_parts(run / "unfinished" / "spd-lem%2Bfilters+rhythms.checkpoint")["history"]
+    options = "--geometry=spd-lem", "--filters", "--epochs=3", "--out", run, "--resume"
+    assert train(run / "trials.npz", *options)[-1]["test"] == 1
+    curve = rietrans_lab.load(run).loss_curve_
+    assert (curve[:1], len(curve)) == (stored["loss"].tolist(), 3)

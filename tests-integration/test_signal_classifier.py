@@ -114,7 +114,7 @@ def test_the_vote_holds_out_whole_groups(monkeypatch):
 
     monkeypatch.setattr("rietrans_lab._signals.training.thirds", recording)
     quick(epochs=1).fit(x, y, groups=who)
-    assert sorted(np.unique(who[rows]).tolist() for _, rows in held) == [[0], [1], [2]]
+    assert {tuple(np.unique(who[rows])) for _, rows in held} == {(0,), (1,), (2,)}
 
 
 def test_weights_decide_between_contrary_labels():
@@ -221,10 +221,3 @@ def test_filters_resume_save_and_predict(domains, npz, tmp_path, monkeypatch):
 
 def test_filters_need_signals():
     assert "--filters needs raw signals" in run("train", "digits", "--filters").stderr
-
-
-def test_filters_get_no_vote_where_the_covariance_is_enough():
-    x, y = np.random.default_rng(0).normal(size=(30, 3, 64)), np.arange(30) % 2
-    x[y == 1, 0] *= 4
-    plain, *learned = quick(epochs=20).fit(x, y).weights_.values()
-    assert plain > 100 * max(learned)

@@ -32,4 +32,5 @@ def draw_filters(path: Path, model: SignalClassifier) -> None:
         rows[0, 1].set_title("gain or amplitude")
         rows[-1, 0].set_xlabel("channel, from 0")
         rows[-1, 0].locator_params("x", integer=True)
-        rows[-1, 1].set_xlabel("frequency, as a share of the sampling rate")
+        unit = "in Hz" if model._fitted.montage.rate else "as a share of the sampling rate"
+        rows[-1, 1].set_xlabel(f"frequency, {unit}")

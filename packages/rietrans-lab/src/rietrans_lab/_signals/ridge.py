@@ -8,7 +8,8 @@ from rietrans_lab._estimator.held_out import shuffled_thirds, some
 
 _PENALTIES = np.logspace(-3, 3, 13)  # in units of a trial's mean squared distance from the centre
 _MOST_SEARCHED = 400  # a penalty against the summed loss hardly depends on the number of trials
-_ROUNDING = 1e-6  # of float32 products, and of coordinates that should be constant
+_LEAST_SHARE = 1e-5  # of the trace: a penalty that outweighs the rounding of float32 products
+_LEAST_SIZE = 1e-6  # or the rounding of constant coordinates would pass for a signal
 _TARGET = 8.0  # for one of equally common classes, which gives answers about the size of logits
 
 
@@ -22,9 +23,9 @@ class Ridge:
         self._x = np.subtract(coordinates, self._centre, out=coordinates)
         # All targets vary alike, or a rare class would be shrunk away beside the common ones.
         totals = np.bincount(answers, weights)
-        sizes = _TARGET * np.sqrt(totals.mean() / np.where(totals > 0, totals, np.inf))
+        sizes = _TARGET * np.sqrt(totals.mean() / totals)
         self._targets, self._weights = np.diag(sizes)[answers], weights
-        self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _ROUNDING)
+        self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _LEAST_SIZE)
         parts = list(shuffled_thirds(answers, groups, np.inf, seed=0))
         errors = sum(self._errors(rest, held) for rest, held in parts)
         self._penalty = _PENALTIES[np.argmin(errors)] if parts else 1.0
@@ -52,12 +53,10 @@ class Ridge:
         """From these rows: the weights [classes, dim], their offsets, and all trials' answers."""
         x, targets, centre, _ = self._problem(rows)
         wide = x.shape[1] > len(x)
-        gram = (x @ x.T if wide else x.T @ x).astype(float)
-        gram.flat[:: len(gram) + 1] += max(self._size * self._penalty, _ROUNDING * gram.trace())
+        gram, targets = x @ x.T if wide else x.T @ x, targets.astype(np.float32)
+        gram.flat[:: len(gram) + 1] += max(self._size * self._penalty, _LEAST_SHARE * gram.trace())
         factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True)
-        if wide:
-            weight = scipy.linalg.cho_solve(factor, targets).astype(np.float32).T @ x
-        else:
-            weight = scipy.linalg.cho_solve(factor, x.T @ targets.astype(np.float32)).T
-        weight, offset = weight.astype(float), -weight @ centre.astype(float)
-        return weight, offset - weight @ self._centre, self._x @ weight.T.astype("f4") + offset
+        solved = scipy.linalg.cho_solve(factor, targets if wide else x.T @ targets).T
+        weight = solved @ x if wide else solved
+        offset = -weight @ centre.astype(float)
+        return weight, offset - weight @ self._centre.astype(float), self._x @ weight.T + offset

@@ -160,29 +160,32 @@ def train_signal_network(
     network: SignalNetwork, trials: Trials, training: TrainingRows, plan: Plan, session: Session
 ) -> tuple[History, dict[str, float]]:
     """Gives the history of the learned filters, and the members' held-out scores."""
-    # Repeats and large weights tell no more about the world than the trials themselves do.
-    training = training._replace(weights=training.weights / training.weights.mean())
-    answers, weights = training.answers.numpy(), training.weights.numpy()
-    few, parts = (
-        list(thirds(answers, training.groups, n)) for n in (_HELD_OUT_OF_DESCENT, _HELD_OUT)
-    )
+    answers, given = training.answers.numpy(), training.weights.numpy()
+    # A ridge that fits nearly every trial would ignore a class's weight. So the members get only
+    # the weights within each class, and those of the classes shift the logits at the end.
+    usual = (np.bincount(answers, given) / np.bincount(answers))[answers]
+    weights = np.divide(given, usual, out=np.ones_like(given), where=usual > 0)
+    training = training._replace(weights=torch.tensor(weights))
+    few = list(thirds(answers, training.groups, _HELD_OUT_OF_DESCENT))
+    parts = list(thirds(answers, training.groups, _HELD_OUT))
     learned, history = _learn(network.rhythms, trials, training, few, plan, session)
     trained = {
         name: learned if isinstance(member, Learned) else _solve(member, x, training, parts)
         for (name, member), x in zip(network.members.items(), network.inputs(trials), strict=True)
     }
-    prior, scores = log_shares(answers, weights), {}
+    prior, offset, scores = log_shares(answers, weights), log_shares(answers, given), {}
     if parts:
         rows = np.concatenate([held for _, held in parts])
         held_out = HeldOut(prior, answers[rows], weights[rows])
         evidence = {name: np.concatenate(member.held_out) for name, member in trained.items()}
         solved = {name: own for name, own in evidence.items() if name != "rhythms"}
-        factors, rhythms = held_out.vote(list(solved.values()), evidence["rhythms"])
-        by_name = dict(zip(solved, factors, strict=True), rhythms=rhythms)
+        vote = held_out.vote(list(solved.values()), evidence["rhythms"])
+        by_name = dict(zip(solved, vote.solved, strict=True), rhythms=vote.learned)
+        offset += (vote.prior - 1) * prior
         network.weights.copy_(torch.tensor([by_name[name] for name in trained]))
         common = len(evidence["rhythms"])
         each = ((name, held_out.score(own[:common])) for name, own in evidence.items())
         scores = {name: score for name, score in each if score is not None}
     offsets = torch.tensor(np.stack([member.offset for member in trained.values()], -1))
-    network.offset.copy_(offsets @ network.weights + torch.tensor(prior))
+    network.offset.copy_(offsets @ network.weights + torch.tensor(offset))
     return history, scores

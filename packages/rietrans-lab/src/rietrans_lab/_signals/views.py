@@ -62,8 +62,9 @@ class Moments(torch.nn.Module):
 
     def forward(self, trials: Trials) -> Tensor:
         """The points [N, banks, n, n], of trials after `RobustScaling`."""
-        moments = self._rows(trials).moments(self.cosines).transpose(0, 1)
-        points = self.mixing @ moments @ self.mixing.mT
+        moments = self._rows(trials).moments(self.cosines)
+        half = torch.einsum("bnij,bkj->bnik", moments, self.mixing)
+        points = torch.einsum("bnik,bli->nbkl", half, self.mixing)
         points.diagonal(0, -2, -1).add_(self.view.floor)
         return points
 

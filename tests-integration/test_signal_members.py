@@ -61,6 +61,29 @@ def test_a_few_loud_trials_dont_drown_the_others():
     assert quick().fit(x[:200], target[:200]).score(x[200:], target[200:]) > 0.85
 
 
+def test_a_sentinel_in_training_and_an_offset_after_it_do_no_harm():
+    (x, target), (others, truth) = (oddball(100, 1, share=0.5, seed=seed) for seed in (0, 1))
+    x[3, :, 7] = -1e9
+    assert quick().fit(x, target).score(others, truth) > 0.95
+    model = quick().fit(1e-100 * x[4:], target[4:])
+    assert min(model.score(1e-100 * (others + offset), truth) for offset in (-30, 1000)) > 0.95
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_rare_class_within_one_group_is_still_named(alone):
+    (x, target), (others, truth) = (oddball(165, 1, seed=seed) for seed in (0, 1))
+    groups = np.where(target, 5 * alone, np.arange(165) % 5)
+    model = quick(class_weight="balanced").fit(x, target, groups=groups)
+    assert recall_score(truth, model.predict(others), average=None).min() > 0.7
+    assert model.held_out_scores_ == {}
+
+
+def test_validation_labels_must_be_those_of_training():
+    x, target = oddball(20, 1, share=0.5)
+    with pytest.raises(ValueError, match="the validation label 0 is not in training"):
+        quick().fit(x, 1 + target, validation=(x, 0 + target))
+
+
 def test_a_shape_is_found_wherever_it_lies():
     rng, y = np.random.default_rng(0), np.arange(120) % 2
     x = rng.normal(size=(120, 80)) / 4
@@ -76,7 +99,7 @@ def test_a_stretch_that_has_drifted_doesnt_decide_the_vote():
     truth, drifted = np.eye(3)[answers], np.arange(600)[:, None] < 200
     good, lucky, learned = rng.normal(size=(3, 600, 3))
     good, lucky = good + 3 * truth * ~drifted, lucky + 0.5 * truth * drifted
-    held_out = HeldOut(log_shares(answers, np.ones(600)), answers, np.ones(600))
+    held_out = HeldOut(log_shares(np.ones(3)), answers, np.ones(600))
     first, second = held_out.vote([good, lucky], learned[:200]).solved
     assert first > 3 * second
 

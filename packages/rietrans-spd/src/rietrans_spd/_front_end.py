@@ -39,7 +39,7 @@ class CentredCovariances(FrontEnd):
         # A channel that is mostly flat takes the units of the strongest, and stays near zero.
         strongest = x.diagonal(dim1=-2, dim2=-1).mean(0).amax(-1, keepdim=True)
         variances = variances.where(variances > 0, strongest.where(strongest > 0, 1))
-        self.register_buffer("units", (variances.unsqueeze(-1) * variances.unsqueeze(-2)).sqrt())
+        self.register_buffer("units", variances.sqrt()[..., None] * variances.sqrt()[..., None, :])
         values = rietrans.linalg.eigh(x / self.units)[0]
         singular = (values[..., 0] <= _SINGULAR * values[..., -1]).any(0)
         self.register_buffer("ridge", _RIDGE * singular.to(x.dtype))

@@ -40,9 +40,10 @@ def thirds(labels: Array, groups: Array | None, enough: float) -> Iterator[tuple
     if part is None or (part < 0).all():  # as with one subject, where no group can be spared
         part = _numbered_thirds(labels)
     for number in range(_PARTS):
-        held = part == number
-        if held.any() and (~held).sum() > 1 and enough > 0:
-            yield np.flatnonzero(~held), np.flatnonzero(held)
+        rest = part != number
+        held = ~rest & np.isin(labels, labels[rest])  # what the rest can't know tells nothing
+        if held.any() and rest.sum() > 1 and enough > 0:
+            yield np.flatnonzero(rest), np.flatnonzero(held)
             enough -= held.sum()
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_scalar
 
 from rietrans.plugins import front_ends
@@ -18,6 +19,7 @@ from rietrans_lab._data.trials import Trials, as_trials
 from rietrans_lab._estimator.base import Classifying
 from rietrans_lab._estimator.centring import Centring
 from rietrans_lab._estimator.domains import as_domains
+from rietrans_lab._estimator.objectives import Classes
 from rietrans_lab._estimator.rows import FitArguments, validation_parts
 from rietrans_lab._signals.fitted import FittedSignals
 from rietrans_lab._signals.network import SignalNetwork
@@ -137,6 +139,9 @@ class SignalClassifier(Classifying):
         _check_trials(trials, shape, settled=self.kind == "signals" or bool(montage.channels))
         training, classes = self._labelled(trials.x.numpy(), given)
         trials, seed = trials.at(training.rows), self._seed()
+        if validation is not None:
+            others, answers, domains = validation_parts(validation, bool(training.domains))
+            answers = Classes(classes).answers(np.asarray(answers))
         length = int(trials.ends.median())
         sizes = Sizes(self.geometry, trials.x.shape[1], length, self.filters, len(classes))
         with seeded(seed):
@@ -163,10 +168,9 @@ class SignalClassifier(Classifying):
         fitted.learn_units(trials, training.domains)
         scores = []
         if validation is not None:
-            others, answers, domains = validation_parts(validation, bool(training.domains))
             more = fitted.data(others, type(self).__name__)
             logits = fitted.outputs(more, as_domains(domains, len(more.x)))
-            scores = [float(np.mean(classes[logits.argmax(-1).numpy()] == np.asarray(answers)))]
+            scores = [float(accuracy_score(answers, logits.argmax(-1)))]
         self._set_fitted(fitted, classes)
         self.validation_curve_ = scores
 

@@ -26,9 +26,10 @@ class Ridge:
         sizes = _TARGET * np.sqrt(totals.mean() / totals)
         self._targets, self._weights = np.diag(sizes)[answers], weights
         self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _LEAST_SIZE)
-        parts = list(shuffled_thirds(answers, groups, np.inf, seed=0))
-        errors = sum(self._errors(rest, held) for rest, held in parts)
-        self._penalty = _PENALTIES[np.argmin(errors)] if parts else 1.0
+        # One class alone would ask for the model that never names another.
+        parts = shuffled_thirds(answers, groups, np.inf, seed=0)
+        errors = [self._errors(rest, held) for rest, held in parts if np.ptp(answers[held])]
+        self._penalty = _PENALTIES[np.sum(errors, 0).argmin()] if errors else 1.0
 
     def _problem(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         """Centred and weighted inputs and targets, and the two centres."""
@@ -47,6 +48,7 @@ class Ridge:
         left, right = (self._x[held] - centre) @ x.T @ vectors, vectors.T @ targets
         divisors = values.clip(0) + self._size * _PENALTIES[:, None, None]
         errors = left / divisors @ right + prior - self._targets[held]
+        errors = errors[..., self._targets[held].any(0)]
         return np.asarray(np.square(errors).sum(-1) @ self._weights[held])
 
     def solve(self, rows: Array) -> tuple[Array, Array, Array]:

@@ -152,7 +152,7 @@ def _learn(
     rows = np.arange(len(trials.x))
     history = _descend(member.layers, inputs, training, rows, plan, session._part("rhythms"))
     member.cpu().double().requires_grad_(False)
-    offset = -log_shares(training.answers.numpy(), training.weights.numpy())
+    offset = -log_shares(np.bincount(training.answers.numpy()))
     return Trained([logits + offset for logits in held_out], offset), history
 
 
@@ -163,7 +163,8 @@ def train_signal_network(
     answers, given = training.answers.numpy(), training.weights.numpy()
     # A ridge that fits nearly every trial would ignore a class's weight. So the members get only
     # the weights within each class, and those of the classes shift the logits at the end.
-    usual = (np.bincount(answers, given) / np.bincount(answers))[answers]
+    counts, totals = np.bincount(answers), np.bincount(answers, given)
+    usual = (totals / counts)[answers]
     weights = np.divide(given, usual, out=np.ones_like(given), where=usual > 0)
     training = training._replace(weights=torch.tensor(weights))
     few = list(thirds(answers, training.groups, _HELD_OUT_OF_DESCENT))
@@ -173,7 +174,7 @@ def train_signal_network(
         name: learned if isinstance(member, Learned) else _solve(member, x, training, parts)
         for (name, member), x in zip(network.members.items(), network.inputs(trials), strict=True)
     }
-    prior, offset, scores = log_shares(answers, weights), log_shares(answers, given), {}
+    prior, offset, scores = log_shares(counts), log_shares(totals), {}
     if parts:
         rows = np.concatenate([held for _, held in parts])
         held_out = HeldOut(prior, answers[rows], weights[rows])
@@ -181,7 +182,7 @@ def train_signal_network(
         solved = {name: own for name, own in evidence.items() if name != "rhythms"}
         vote = held_out.vote(list(solved.values()), evidence["rhythms"])
         by_name = dict(zip(solved, vote.solved, strict=True), rhythms=vote.learned)
-        offset += (vote.prior - 1) * prior
+        offset += vote.prior * prior
         network.weights.copy_(torch.tensor([by_name[name] for name in trained]))
         common = len(evidence["rhythms"])
         each = ((name, held_out.score(own[:common])) for name, own in evidence.items())

@@ -20,13 +20,13 @@ _SOLVED_TOGETHER = 1.3
 _SOLVED_AND_LEARNED = 0.8, 0.4
 
 
-def log_shares(answers: Array, weights: Array) -> Array:
-    """The logits of a model that knows nothing of a trial."""
-    return np.asarray(np.log((np.bincount(answers, weights) / weights.sum()).clip(1e-30)))
+def log_shares(totals: Array) -> Array:
+    """From each class's weight, the logits of a model that knows nothing of a trial."""
+    return np.asarray(np.log((totals / totals.sum()).clip(1e-30)))
 
 
 class Vote(NamedTuple):
-    """The factors on the members' evidence, and on the prior."""
+    """The factors on the members' evidence, and how much of the prior is added once more."""
 
     solved: Array
     learned: float
@@ -44,19 +44,22 @@ class HeldOut(NamedTuple):
         """The factors on their evidence and on the prior that make the answers most likely.
 
         Evidence is zero for an average trial, which a strong member knows to be of a common class.
-        So the prior has a factor too.
+        So the prior has a factor too. It is added to these trials' own shares, which differ from
+        it if whole groups were held out; a class that is absent here has no say.
         """
         count = len(members[0])
         evidence = np.stack([*members, np.tile(self.prior, (count, 1))], -1)
         truth, weights = np.eye(len(self.prior))[self.answers[:count]], self.weights[:count]
-        start, pulls = np.append(start, 1), np.append(np.full(len(start), pull), _PULL_PRIOR)
+        shares = log_shares(weights @ truth)
+        start, pulls = np.append(start, 0), np.append(np.full(len(start), pull), _PULL_PRIOR)
 
         def cost(at: Array) -> tuple[float, Array]:
-            logs, away = log_softmax(evidence @ at, 1), at - start
+            logs, away = log_softmax(evidence @ at + shares, 1), at - start
             slope = np.einsum("n,nk,nkm->m", weights, np.exp(logs) - truth, evidence)
             return pulls @ away**2 - weights @ (logs * truth).sum(1), slope + 2 * pulls * away
 
-        found = scipy.optimize.minimize(cost, start, jac=True, bounds=[(_LEAST, None)] * len(start))
+        bounds = [(_LEAST, None)] * len(members) + [(-1, None)]
+        found = scipy.optimize.minimize(cost, start, jac=True, bounds=bounds)
         return found.x[:-1], found.x[-1]
 
     def _alone(self, evidence: Array) -> tuple[float, float]:
@@ -74,10 +77,10 @@ class HeldOut(NamedTuple):
         even = np.full(len(solved), _SOLVED_TOGETHER / len(solved))
         scaled = [factor * own for factor, own in zip(alone, solved, strict=True)]
         weights, inner = self._likeliest(scaled, even, _PULL_TOGETHER)
-        pooled = np.stack(scaled, -1)[: len(learned)] @ weights + (inner - 1) * self.prior
+        pooled = np.stack(scaled, -1)[: len(learned)] @ weights + inner * self.prior
         start = np.array(_SOLVED_AND_LEARNED)
         (first, second), outer = self._likeliest([pooled, sure * learned], start, _PULL_TOGETHER)
-        return Vote(first * weights * alone, second * sure, first * (inner - 1) + outer)
+        return Vote(first * weights * alone, second * sure, first * inner + outer)
 
     def score(self, evidence: Array) -> float | None:
         """The ROC AUC if there are two classes, or else the accuracy. One class alone has none."""
@@ -85,7 +88,7 @@ class HeldOut(NamedTuple):
         if len(np.unique(answers[weights > 0])) < 2:
             return None
         factor, prior = self._alone(evidence)
-        logits = factor * evidence + prior * self.prior
+        logits = factor * evidence + (1 + prior) * self.prior
         if len(self.prior) > 2:
             return float(np.average(logits.argmax(1) == answers, weights=weights))
         return float(roc_auc_score(answers, logits[:, 1] - logits[:, 0], sample_weight=weights))

@@ -42,22 +42,29 @@ def whitening(moments: Tensor, decorrelate: bool = True) -> Tensor:
 
 
 class RobustScaling(torch.nn.Module):
-    """Compresses each channel's tails, so that the loudest trials don't set the scale for all."""
+    """Compresses each channel's tails, so that the loudest trials don't set the scale for all.
+
+    A trial whose mean lies beyond those of training is first moved to the nearest of them, since
+    the compression would flatten it, and the members know nothing of such levels.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.level, self.scale, self.gain = (zeros(channels, 1) for _ in range(3))
+        self.means = zeros(2, channels, 1)
 
     def measure(self, trials: Trials) -> None:
+        self.means.copy_(torch.stack(trials.means().aminmax(dim=0)))
         inside = torch.arange(trials.x.shape[-1]) < trials.ends[:, 0]
         for channel, x in enumerate(trials.x.unbind(1)):
             level = (values := x[inside]).median()
             away = (values - level).abs()
-            # A channel that is mostly constant has no median deviation.
-            usual = max(away.median(), 1e-3 * away.mean())
-            if away.max() > 1e-12 * level.abs():
-                self.level[channel], self.scale[channel] = level, 1 / (_KNEE * usual)
+            # Only where it is away at all, since a channel may be constant most of the time.
+            if len(away := away[away > 1e-12 * level.abs()]):
+                self.level[channel], self.scale[channel] = level, 1 / (_KNEE * away.median())
                 self.gain[channel] = 1 / ((values - level) * self.scale[channel]).asinh().std()
 
     def forward(self, trials: Trials) -> Trials:
-        return trials.like((trials.x - self.level).mul_(self.scale).asinh_().mul_(self.gain))
+        means = trials.means()
+        level = self.level + (means - means.clamp(*self.means))
+        return trials.like((trials.x - level).mul_(self.scale).asinh_().mul_(self.gain))

@@ -21,11 +21,12 @@ from rietrans_lab._estimator.centring import Centring
 from rietrans_lab._estimator.domains import as_domains
 from rietrans_lab._estimator.objectives import Classes
 from rietrans_lab._estimator.rows import FitArguments, validation_parts
+from rietrans_lab._signals.descent import Plan
 from rietrans_lab._signals.fitted import FittedSignals
 from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.patterns import BINS, patterns_of
 from rietrans_lab._signals.sizes import Sizes, spd_manifold
-from rietrans_lab._signals.training import Plan, train_signal_network
+from rietrans_lab._signals.training import train_signal_network
 from rietrans_lab._signals.views import covariances_of
 from rietrans_lab.training import Session
 from rietrans_lab.training._recipe import check_rates

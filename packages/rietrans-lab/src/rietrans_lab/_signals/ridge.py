@@ -7,6 +7,7 @@ from rietrans_lab._data.samples import Array
 from rietrans_lab._estimator.held_out import shuffled_thirds, some
 
 _PENALTIES = np.logspace(-3, 3, 13)  # in units of a trial's mean squared distance from the centre
+_ENOUGH_HELD_OUT = 600
 _MOST_SEARCHED = 400  # a penalty against the summed loss hardly depends on the number of trials
 _LEAST_SHARE = 1e-5  # of the trace: a penalty that outweighs the rounding of float32 products
 _LEAST_SIZE = 1e-6  # or the rounding of constant coordinates would pass for a signal
@@ -27,7 +28,7 @@ class Ridge:
         self._targets, self._weights = np.diag(sizes)[answers], weights
         self._size = max(np.einsum("nd,nd->n", self._x, self._x).mean(dtype=float), _LEAST_SIZE)
         # One class alone would ask for the model that never names another.
-        parts = shuffled_thirds(answers, groups, np.inf, seed=0)
+        parts = shuffled_thirds(answers, groups, _ENOUGH_HELD_OUT, seed=0)
         errors = [self._errors(rest, held) for rest, held in parts if np.ptp(answers[held])]
         self._penalty = _PENALTIES[np.sum(errors, 0).argmin()] if errors else 1.0
 
@@ -37,7 +38,7 @@ class Ridge:
         shares = weights / (weights.sum() or 1)
         centre, prior = shares.astype(np.float32) @ x, shares @ targets
         x -= centre
-        x *= (roots := np.sqrt(weights)[:, None])
+        x *= (roots := np.sqrt(weights, dtype=np.float32)[:, None])
         return x, roots * (targets - prior), centre, prior
 
     def _errors(self, rest: Array, held: Array) -> Array:
@@ -57,7 +58,7 @@ class Ridge:
         wide = x.shape[1] > len(x)
         gram, targets = x @ x.T if wide else x.T @ x, targets.astype(np.float32)
         gram.flat[:: len(gram) + 1] += max(self._size * self._penalty, _LEAST_SHARE * gram.trace())
-        factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True)
+        factor = scipy.linalg.cho_factor(gram.T, lower=True, overwrite_a=True)
         solved = scipy.linalg.cho_solve(factor, targets if wide else x.T @ targets).T
         weight = solved @ x if wide else solved
         offset = -weight @ centre.astype(float)

@@ -58,6 +58,10 @@ class CentredCovariances(FrontEnd):
         x = x / self.units
         level = x.diagonal(dim1=-2, dim2=-1).mean(-1)
         x = x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
+        # Most need no floor, which is cheap to tell: no eigenvalue exceeds the trace.
+        trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+        if not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any():
+            return x
         values, vectors = rietrans.linalg.eigh(x)
         floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
         if ((values[..., 0] < floor[..., 0]) & (self.ridge == 0)).any():

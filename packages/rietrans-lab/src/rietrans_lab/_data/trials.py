@@ -34,7 +34,7 @@ class Trials(NamedTuple):
     @property
     def ends(self) -> Tensor:
         """The lengths, [N, 1, 1]."""
-        whole = torch.full(self.x.shape[-3:-2], self.x.shape[-1])
+        whole = torch.full((len(self.x),), self.x.shape[-1])
         return (whole if self.lengths is None else self.lengths).to(self.x)[:, None, None]
 
     def like(self, x: Tensor) -> "Trials":

@@ -31,7 +31,7 @@ def _thirds_of_groups(labels: Array, groups: Array) -> Array:
     return np.asarray(_numbered_thirds(np.where(low == high, low, -1))[groups])
 
 
-def thirds(labels: Array, groups: Array | None, enough: float) -> Iterator[tuple[Array, Array]]:
+def thirds(labels: Array, groups: Array | None, enough: int) -> Iterator[tuple[Array, Array]]:
     """The rest and a third of each class, in whole groups, until `enough` have been held out.
 
     A third is in one piece, since neighbouring trials are more alike than later ones will be.
@@ -48,7 +48,7 @@ def thirds(labels: Array, groups: Array | None, enough: float) -> Iterator[tuple
 
 
 def shuffled_thirds(
-    labels: Array, groups: Array | None, enough: float, seed: int
+    labels: Array, groups: Array | None, enough: int, seed: int
 ) -> Iterator[tuple[Array, Array]]:
     """For a penalty, which should suit all the data and not one stretch that has drifted."""
     order = np.random.default_rng(seed).permutation(len(labels))

@@ -24,9 +24,9 @@ def usual_recipe(
     alpha: float,
     gains: dict[str, float],
     seed: int,
-    epochs: int | None = None,
-    learning_rate: float = 1e-2,
-    batch_size: int = 32,
+    epochs: int | None,
+    learning_rate: float,
+    batch_size: int,
 ) -> Recipe:
     """For samples with these weights."""
     enough = math.ceil(_FEWEST_STEPS / math.ceil(len(weights) / batch_size))

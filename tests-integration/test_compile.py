@@ -210,6 +210,7 @@ def test_every_operator_passes_opcheck(traced, networks):
             weights_step(model, torch.randn(2, 1, 4, m.dim, dtype=torch.float64) / 2)
         ball = rietrans.manifold("poincare", 2)
         ball.dist(*ball.random(2, 3).requires_grad_()).sum().backward()
+        ball.topk(*ball.random(2, 3), 2)
         weight = torch.randn(3, 2, 4, requires_grad=True)  # layers record this one in steps
         vectors._OFFSET(weight, weight[..., 0]).sum().backward()
         spd = rietrans.manifold("spd-aim", 2)

@@ -35,3 +35,4 @@ def test_the_least_size(geometry, every_layer):
     expect_meta_gradients(every_layer(m), c)
     x = m.to("meta").exp0(c)
     assert (m.dist(x, x).shape, m.cdist(x, x).shape) == ((3, 1, 4), (3, 1, 4, 4))
+    assert [t.shape for t in m.topk(x, x[0, 0], 2)] == [(3, 1, 4, 2)] * 2

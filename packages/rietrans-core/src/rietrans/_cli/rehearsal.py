@@ -117,6 +117,7 @@ def _run_methods(m: Manifold, dtype: torch.dtype) -> None:
     _run(m.centroid, x)
     _run(m.add, x, y)
     _run(m.cdist, *m.random(2, 16, dtype=dtype))
+    m.topk(x, y, 2)
     _run(m.project, x)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from rietrans._geometry.average import Average
 from rietrans._geometry.mean import frechet_mean
 from rietrans.kernels.blockwise import broadcast_in_blocks
+from rietrans.kernels.nearest import nearest_in_blocks
 from rietrans.kernels.numerics import to_widest
 from rietrans.kernels.processes import sum_over_processes
 from rietrans.kernels.vectors import GAPS
@@ -159,6 +160,14 @@ class Arithmetic:
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
         """Batch norm's shift(q, scale · offset(p, x)), for x [N, C] and the others [C]."""
         return self.shift(q, scale.unsqueeze(-1) * self.offset(p, x))
+
+    def _nearest(self, x: Tensor, y: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The `k` least of `all_distances` in each row and their columns, without gradients."""
+
+        def block(sets: slice, rows: slice, columns: slice) -> Tensor:
+            return self.all_distances(x[sets, rows], y[sets, columns])
+
+        return nearest_in_blocks(block, (*x.shape[:2], y.shape[1]), k)
 
     def _fuses(self, x: Tensor, limits: Limits) -> bool:
         """Whether it has `_norm` and `_sum`, which a `RowArithmetic` makes, for these points."""

@@ -35,6 +35,7 @@ _GUARDED = {
     "centroid": "P",
     "add": "PP",
     "cdist": "PP",
+    "topk": "PP",
     "check": "P",
     "response": "PCF",
 }

@@ -15,7 +15,7 @@ from rietrans._geometry.guards import guard_methods
 from rietrans._geometry.identity import Catalogue, Spec, identify, sizes_and_options
 from rietrans._geometry.resizing import resized
 from rietrans._geometry.stamps import check_stamps, stamp
-from rietrans._torch.internals import parameter_table
+from rietrans._torch.internals import forward_mode, parameter_table, transformed
 from rietrans._torch.transforms import may_branch
 from rietrans.kernels.checks import (
     FAR,
@@ -27,7 +27,7 @@ from rietrans.kernels.checks import (
     nan_unless,
     raise_where,
 )
-from rietrans.kernels.numerics import base_coords, safe_sqrt
+from rietrans.kernels.numerics import base_coords, safe_sqrt, straight_through
 from rietrans.kernels.operator import Operator
 
 
@@ -151,6 +151,36 @@ class Manifold(torch.nn.Module, abc.ABC):
         batch, rows, columns = as_sets(self, x, y)
         out = self.arithmetic(self, x.dtype).all_distances(rows, columns)
         return out.reshape(*batch, *out.shape[1:])
+
+    def topk(self, queries: Tensor, table: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The distances and indices, each [..., k], of the points of `table` nearest to each query.
+
+        `table` is [M, *point], or a batch of tables as in `cdist`. The search is exact, and never
+        holds all distances. The nearest comes first, and of equal distances the lower index. An
+        invalid point has the distance NaN and comes last. The distances have `dist`'s gradient.
+
+        Examples:
+            >>> m = rietrans.manifold("hyperboloid", 1)
+            >>> table = m.exp0(torch.tensor([[-2.0], [0.5], [3.0]]))
+            >>> m.topk(m.origin(), table, 2)
+            (tensor([0.5000, 2.0000]), tensor([1, 0]))
+        """
+        shape, axes = self.point_shape, len(self.point_shape)
+        shared = table.ndim == axes + 1  # by all queries, so that it need not be repeated
+        x = queries.reshape(-1, *shape) if shared and not queries.is_sparse else queries
+        batch, x, y = as_sets(self, x, table, ("queries", "table"))
+        if (k := as_count("k", k)) > y.shape[1]:
+            raise ValueError(f"{self}: k is {k}, but the table has only {y.shape[1]} points")
+        with torch.no_grad():
+            distances, indices = self.arithmetic(self, x.dtype)._nearest(x.detach(), y.detach(), k)
+        learns = torch.is_grad_enabled() and any(
+            t.requires_grad for t in (x, y, *self.parameters())
+        )
+        if learns or transformed() or forward_mode():
+            found = y[torch.arange(len(y), device=y.device).view(-1, 1, 1), indices]
+            distances = straight_through(self.dist(x.unsqueeze(2), found), distances)
+        outer = queries.shape[: queries.ndim - axes] if shared else (*batch, x.shape[1])
+        return distances.reshape(*outer, k), indices.reshape(*outer, k)
 
     def geodesic(self, x: Tensor, y: Tensor, t: Tensor | float) -> Tensor:
         """The point a fraction `t` of the way from `x` to `y`; `t` broadcasts with the batch."""

@@ -103,17 +103,19 @@ def as_points(manifold: Any, x: Any) -> Tensor:
     return points
 
 
-def as_sets(manifold: Any, x: Tensor, y: Tensor) -> tuple[torch.Size, Tensor, Tensor]:
+def as_sets(
+    manifold: Any, x: Tensor, y: Tensor, names: tuple[str, str] = ("x", "y")
+) -> tuple[torch.Size, Tensor, Tensor]:
     """The common batch shape of two sets of points, and each as [B, points, *point]."""
-    expect_dense(manifold, "x", x)
-    expect_dense(manifold, "y", y)
+    expect_dense(manifold, names[0], x)
+    expect_dense(manifold, names[1], y)
     axes = len(manifold.point_shape) + 1
     ends = zip(reversed(x.shape[:-axes]), reversed(y.shape[:-axes]), strict=False)
     if min(x.ndim, y.ndim) < axes or any(a != b and 1 not in (a, b) for a, b in ends):
         wanted = ", ".join(map(str, ["...", "points", *manifold.point_shape]))
         raise ValueError(
-            f"{manifold}: x and y must have shapes [{wanted}] whose leading axes broadcast, got "
-            f"{list(x.shape)} and {list(y.shape)}"
+            f"{manifold}: {' and '.join(names)} must have shapes [{wanted}] whose leading axes "
+            f"broadcast, got {list(x.shape)} and {list(y.shape)}"
         )
     batch = torch.broadcast_shapes(x.shape[:-axes], y.shape[:-axes])
 

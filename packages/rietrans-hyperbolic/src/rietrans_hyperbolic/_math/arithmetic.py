@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rietrans.extend import RowArithmetic
 from rietrans.kernels.numerics import to_widest, widest_dtype
-from rietrans_hyperbolic.kernels import DISTANCES, rows
+from rietrans_hyperbolic.kernels import DISTANCES, NEAREST, rows
 
 
 class CoordinateArithmetic(RowArithmetic):
@@ -54,6 +54,16 @@ class CoordinateArithmetic(RowArithmetic):
         return self._run(rows.lower, a)
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.manifold._unscaled(DISTANCES(*self._sides(x, y)))  # type: ignore[no-any-return]
+
+    def _nearest(self, x: Tensor, y: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        # A subclass's own distances count, and a GPU is fastest with its kernel for all of them.
+        if not x.is_cpu or type(self).all_distances is not CoordinateArithmetic.all_distances:
+            return super()._nearest(x, y, k)
+        distances, indices = NEAREST(*self._sides(x, y), k)
+        return self.manifold._unscaled(distances), indices
+
+    def _sides(self, x: Tensor, y: Tensor) -> list[Any]:
         m = self.manifold
-        operands = [part for t in (x, y) for part in (m._space(t), torch.cat(m._placing(t), -1))]
-        return m._unscaled(DISTANCES(*operands, m._fixed_root))  # type: ignore[no-any-return]
+        sides = [part for t in (x, y) for part in (m._space(t), torch.cat(m._placing(t), -1))]
+        return [*sides, m._fixed_root]

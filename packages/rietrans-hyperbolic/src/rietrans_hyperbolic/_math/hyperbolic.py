@@ -20,7 +20,7 @@ from rietrans.kernels.numerics import (
 from rietrans_hyperbolic._math import mobius
 from rietrans_hyperbolic._math.arithmetic import CoordinateArithmetic
 from rietrans_hyperbolic._math.mobius import Point
-from rietrans_hyperbolic.kernels import DISTANCES, GAP, rows
+from rietrans_hyperbolic.kernels import DISTANCES, GAP, NEAREST, rows
 from rietrans_hyperbolic.kernels.reference import farthest
 from rietrans_hyperbolic.kernels.response import respond, responses
 
@@ -33,7 +33,7 @@ class Hyperbolic(StagedManifold):
     With `learnable`, the curvature is the given one times exp(`log_scale`), a parameter [1].
     """
 
-    operators = (respond, GAP, DISTANCES, *rows.FORMULAS)
+    operators = (respond, GAP, DISTANCES, NEAREST, *rows.FORMULAS)
     arithmetic, reads_origin = CoordinateArithmetic, True
     _rate: float  # a ball's exp0 has the length tanh(rate · r); the hyperboloid's rate is 0
 

@@ -1,5 +1,7 @@
 """`rows` holds formulas. The kernels on pairs are written by hand, as `reference` defines them."""
 
+import torch
+
 from rietrans.extend import Operator
 from rietrans_hyperbolic.kernels import reference
 
@@ -18,4 +20,14 @@ DISTANCES = Operator(
     cpu="rietrans_hyperbolic.kernels.cpu.distances",
     gpu="rietrans_hyperbolic.kernels.gpu.distances",
     waits=False,
+)
+
+NEAREST = Operator(
+    "hyperbolic_nearest",
+    reference.nearest,
+    fake=lambda x, *rest: tuple(
+        x.new_empty(*x.shape[:-1], rest[-1], dtype=dtype) for dtype in (x.dtype, torch.int64)
+    ),
+    cpu="rietrans_hyperbolic.kernels.cpu.nearest",
+    differentiable=0,
 )

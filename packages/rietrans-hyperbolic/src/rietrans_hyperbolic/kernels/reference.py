@@ -8,6 +8,7 @@ from torch import Tensor
 from rietrans.extend import dot
 from rietrans.kernels.blockwise import broadcast_in_blocks
 from rietrans.kernels.checks import FAR, SLACK
+from rietrans.kernels.nearest import nearest_in_blocks
 from rietrans.kernels.numerics import (
     at_least,
     horner,
@@ -81,6 +82,19 @@ def distances(x: Tensor, x_scalars: Tensor, y: Tensor, y_scalars: Tensor, root: 
         return (safe_sqrt(square) * asinh_ratio(square, stretch) * (2 / root)).to(x.dtype)
 
     return broadcast_in_blocks(of_pairs, [x, x_scalars], [y, y_scalars])
+
+
+def nearest(
+    x: Tensor, x_scalars: Tensor, y: Tensor, y_scalars: Tensor, root: float, k: int
+) -> tuple[Tensor, Tensor]:
+    """The `k` least `distances` of each row and their columns, with any leading axes."""
+    a, first, b, second = (t.flatten(0, -3) for t in (x, x_scalars, y, y_scalars))
+
+    def block(sets: slice, i: slice, j: slice) -> Tensor:
+        return distances(a[sets, i], first[sets, i], b[sets, j], second[sets, j], root)
+
+    best, columns = nearest_in_blocks(block, (*a.shape[:2], b.shape[1]), k)
+    return best.view(*x.shape[:-1], k), columns.view(*x.shape[:-1], k)
 
 
 def ball_margin(square: Tensor, eps: float) -> Tensor:

@@ -43,7 +43,7 @@ def test_the_example_runs(code, request, monkeypatch):
         request.getfixturevalue("geoopt")
     monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
     exec(code, vars(module))
-    assert {"rietrans", "rietrans_lab"} & set(vars(module))
+    assert {"rietrans", "rietrans_lab", "rietrans_hierarchy"} & set(vars(module))
 
 
 # The data, and the least test accuracy: Cora's is required, and the others are far above chance.
@@ -56,6 +56,7 @@ SCRIPTS = {
     "mammals.py": ("wordnet_mammals/mammal_closure.csv", 0.927),
     "mutag.py": ("mutag/MUTAG.txt", 0.75),
     "p300.py": ("p300/p300.npz", 0.7),
+    "prototypes.py": ("icd10/icd_10_v2019.xml", 0.4),
     "resnet.py": ("mnist5k/mnist_5k.csv.gz", 0.9),
     "skeletons.py": ("msr_action3d/msr_action3d.npz", 0.5),
     "transformer.py": ("mnist5k/mnist_5k.csv.gz", 0.9),

@@ -17,6 +17,7 @@ MODULES = [
     *(f"rietrans_{part}" for part in ("hyperbolic", "spd", "grassmann", "sphere", "lab")),
     "rietrans_correlation",
     "rietrans_rotation",
+    "rietrans_hierarchy",
     "rietrans_lab.training",
     "rietrans_lab.signals",
     "rietrans_lab.edges",

@@ -62,6 +62,7 @@ def test_core_and_one_geometry_train_alone(family, names, sizes, kernels, tmp_pa
         (["check", "spd-aim", "3"], "rietrans-spd"),
         (["train"], "rietrans-lab"),
         (["predict"], "rietrans-lab"),
+        (["embed"], "rietrans-hierarchy"),
         (["reproduce"], "rietrans-paper"),
     ):
         result = subprocess.run(

@@ -24,7 +24,11 @@ _PUBLISHED: dict[str, dict[str, tuple[str, ...]]] = {
         "rietrans-correlation": ("corr-ecm", "corr-olm"),
         "rietrans-rotation": ("rotation",),
     },
-    "command": {"rietrans-lab": ("train", "predict"), "rietrans-paper": ("reproduce",)},
+    "command": {
+        "rietrans-lab": ("train", "predict"),
+        "rietrans-hierarchy": ("embed",),
+        "rietrans-paper": ("reproduce",),
+    },
 }
 
 

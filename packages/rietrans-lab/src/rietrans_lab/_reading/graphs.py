@@ -17,6 +17,7 @@ from rietrans_lab._reading.labels import missing_names, note_lookalikes
 from rietrans_lab._reading.node_table import read_node_table
 from rietrans_lab._reading.wanted import Wanted
 from rietrans_lab.edges import EdgeList, read_edges
+from rietrans_lab.edges._checks import check_spelling
 
 # 7 may be saved as 7.0, 7,00 or 7.000e+00, but 7.000 might mean 7000.
 _ROW_NUMBER = re.compile(r"\d{1,18}([.,]0{1,2})?|\d([.,]\d+)?[eE]\+?\d\d?")
@@ -25,17 +26,6 @@ _ROW_NUMBER = re.compile(r"\d{1,18}([.,]0{1,2})?|\d([.,]\d+)?[eE]\+?\d\d?")
 def read_edge_list(source: Source, note: Note) -> EdgeList:
     options = {name: getattr(source, name) for name in EDGE_OPTIONS}
     return read_edges(source.path, note=note, **options)
-
-
-def _check_spelling(edges: EdgeList) -> None:
-    """pandas saves a column of ids that had gaps as 7.0, and Excel a long one as 1.2E+11."""
-    pointed = np.array([bool(re.fullmatch(r"\d+[.,]0", name)) for name in edges.names])
-    whole, names = pointed[edges.pairs].all(0), set(edges.names)
-    for node, name in enumerate(edges.names):
-        doubted = re.fullmatch(r"\d\.\d+[eE]\+\d\d", name) or (pointed[node] and whole.sum() == 1)
-        if doubted and (plain := f"{float(name.replace(',', '.')):.0f}") in names:
-            doubt = "may be one node or two; save both columns as whole numbers"
-            raise ValueError(f"{edges.place(node)}: {name!r} and {plain!r} {doubt}")
 
 
 def _row_number(edges: EdgeList, node: int, rows: int) -> int:
@@ -68,7 +58,7 @@ def read_nodes(
         nodes = [str(row + edges.first_number) for row in range(len(data.x))]
         rows = [_row_number(edges, node, len(nodes)) for node in range(len(edges.names))]
         return nodes, data, np.array(rows)[edges.pairs]
-    _check_spelling(edges)
+    check_spelling(edges)
     note_lookalikes("nodes", edges.names, note)
     nodes, data = sorted(edges.names), Labelled({"vectors": np.empty((len(edges.names), 0))}, {})
     if path:

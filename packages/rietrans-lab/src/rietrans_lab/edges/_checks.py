@@ -56,6 +56,17 @@ def check_names(edges: EdgeList, keep: Collection[str]) -> None:
         )
 
 
+def check_spelling(edges: EdgeList) -> None:
+    """pandas saves a column of ids that had gaps as 7.0, and Excel a long one as 1.2E+11."""
+    pointed = np.array([bool(re.fullmatch(r"\d+[.,]0", name)) for name in edges.names])
+    whole, names = pointed[edges.pairs].all(0), set(edges.names)
+    for node, name in enumerate(edges.names):
+        doubted = re.fullmatch(r"\d\.\d+[eE]\+\d\d", name) or (pointed[node] and whole.sum() == 1)
+        if doubted and (plain := f"{float(name.replace(',', '.')):.0f}") in names:
+            doubt = "may be one node or two; save both columns as whole numbers"
+            raise ValueError(f"{edges.place(node)}: {name!r} and {plain!r} {doubt}")
+
+
 def _other_reading(edges: EdgeList, zeros: int) -> str | None:
     """What else the first edge may be."""
     names, rest = [edges.names[node] for node in edges.pairs[0]], edges.pairs[1:]

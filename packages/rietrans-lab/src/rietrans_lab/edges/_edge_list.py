@@ -16,6 +16,7 @@ class EdgeList:
         path: The file.
         lines: Each edge's line, if the format has lines.
         headings: Those of the two columns, if the file has a header.
+        columns: Their numbers, from 1.
         first_number: That of the first node, where the format counts them.
 
     Examples:
@@ -32,6 +33,7 @@ class EdgeList:
     path: Path
     lines: Array | None = None
     headings: tuple[str, str] | None = None
+    columns: tuple[int, int] = (1, 2)
     first_number: int = 0
 
     def place(self, node: int) -> str:

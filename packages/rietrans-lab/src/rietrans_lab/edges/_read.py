@@ -32,6 +32,7 @@ def read_edges(
     weight: str | None = None,
     delimiter: str | None = None,
     keep: Collection[str] = (),
+    may_be_empty: Callable[[str], bool] = lambda heading: False,
     note: Callable[[str], object] = lambda message: None,
 ) -> EdgeList:
     """Read an edge list, or a Matrix Market, GML, GraphML or Pajek file.
@@ -46,6 +47,8 @@ def read_edges(
         weight: The column in which 0 means no edge, by default `weight`; or `"none"`.
         delimiter: What separates the cells. None finds out.
         keep: Names that are nodes, however they look.
+        may_be_empty: Whether an end with this heading may be left empty, as a root's parent is.
+            Such a row joins its other end to itself.
         note: Is told of what was left out.
 
     Examples:
@@ -66,7 +69,7 @@ def read_edges(
     sheet = Sheet(flags, note, lambda cells: named(cells) or len(end_columns(cells)) > 1)
     if konect := sheet.about.get("konect"):
         flags = flags._replace(header=bool(header), weight=weight or "3")
-    edges = read_rows(sheet, flags, note)
+    edges = read_rows(sheet, flags, may_be_empty, note)
     if "first_number" in sheet.about:  # such a format has no lines or columns
         edges = replace(edges, lines=None, headings=None, first_number=sheet.about["first_number"])
     edges = replace(edges, first_number=1) if konect and "0" not in edges.names else edges

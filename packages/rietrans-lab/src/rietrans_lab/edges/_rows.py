@@ -2,11 +2,13 @@
 
 import itertools
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from rietrans_lab._formats.cells import is_index_heading, is_number, name_key
+from rietrans_lab._data.samples import Array
+from rietrans_lab._formats.cells import as_whole, is_index_heading, is_number, name_key
 from rietrans_lab._formats.sheet import Row, Sheet
 from rietrans_lab._formats.source import Note, Source
 from rietrans_lab.edges._checks import check_first_rows, check_names
@@ -14,6 +16,7 @@ from rietrans_lab.edges._edge_list import EdgeList
 from rietrans_lab.edges._layout import Layout, find_layout, named_columns, uncommented
 
 _MARKED = re.compile(r"(?!#N/A$|#[A-Z/0]+[!?]$)[#%]")  # but for a spreadsheet's errors
+_AS_FLOAT = re.compile(r"\d+\.0")
 _ZERO = re.compile(r"([-+]?(0+[.,]?0*|[.,]0+)(e[-+]?\d+)?|false)[,}]*", re.IGNORECASE)
 
 
@@ -50,7 +53,18 @@ def _weighs_nothing(sheet: Sheet, row: Row, layout: Layout, flags: Source) -> bo
     return False
 
 
-def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
+def _spelled_alike(named: Array) -> Array:
+    """pandas saves a column of whole numbers as 7.0 if it has a gap, and its neighbour as 7."""
+    proper = named[named[:, 0] != named[:, 1]]
+    for columns in (proper.T, proper.T[::-1]):
+        if all(map(str.isdecimal, columns[0])) and all(map(_AS_FLOAT.fullmatch, columns[1])):
+            return np.asarray(np.frompyfunc(as_whole, 1, 1)(named))
+    return named
+
+
+def read_rows(
+    sheet: Sheet, flags: Source, may_be_empty: Callable[[str], bool], note: Note
+) -> EdgeList:
     layout = find_layout(sheet, flags)
     start, header, (first, second), _, width = layout
     repeated = header and not any(map(is_number, header.cells)) and [c for c in header.cells if c]
@@ -58,6 +72,10 @@ def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
         bool(flags.source or flags.weight) and not named_columns(flags),
         dict[str, str](),
     )
+    titles = dict(enumerate(header.cells if header else ()))
+    headings = (titles[first], titles[second]) if {first, second} <= titles.keys() else None
+    both = (first, second), (second, first)
+    optional = [(end, other) for end, other in both if headings and may_be_empty(titles[end])]
     above, lines, ends, marked, comments, zeros = [], [], list[str](), [], [], 0
     for row in uncommented(sheet, flags.keep, max(width, first + 1, second + 1)):
         line, cells = row
@@ -72,6 +90,9 @@ def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
             continue
         if len(cells) > width:
             _check_width(sheet, row, layout, picked)
+        for end, other in optional:
+            cells = cells + [""] * (max(first, second) + 1 - len(cells))
+            cells[end] = cells[end] or cells[other]
         if len(cells) <= max(first, second) or not (cells[first] and cells[second]):
             raise sheet.fault(line, "an edge needs two nodes; complete the row or delete it")
         if len(cells) > 2 and _weighs_nothing(sheet, row, layout, flags):
@@ -93,12 +114,9 @@ def read_rows(sheet: Sheet, flags: Source, note: Note) -> EdgeList:
         note(f"{sheet.path}: only the columns {first + 1} and {second + 1} count as the edges")
     if not lines:
         raise ValueError(f"{sheet.path} holds no edges; write two nodes a line, such as a,b")
-    titles = dict(enumerate(header.cells if header else ()))
-    headings = (titles[first], titles[second]) if {first, second} <= titles.keys() else None
-    pairs, names = pd.factorize(named[kept].ravel())
-    edges = EdgeList(
-        names.tolist(), pairs.reshape(-1, 2), sheet.path, np.array(lines)[kept], headings
-    )
+    pairs, names = pd.factorize((_spelled_alike(named[kept]) if optional else named[kept]).ravel())
+    places = sheet.path, np.array(lines)[kept], headings, (first + 1, second + 1)
+    edges = EdgeList(names.tolist(), pairs.reshape(-1, 2), *places)
     if not sheet.named:
         check_names(edges, flags.keep)
         check_first_rows(sheet, edges, above, layout, flags, zeros)

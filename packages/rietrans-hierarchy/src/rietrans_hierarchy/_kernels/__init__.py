@@ -1,0 +1,1 @@
+"""The loops over nodes, for the CPU."""

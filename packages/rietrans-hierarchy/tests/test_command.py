@@ -86,6 +86,15 @@ def read(monkeypatch):
         ("dog mammal\ncat mammal\nmammal animal\ndog animal\ncat animal\n", ""),
         ("a,b\ndog,mammal\ncat,mammal\nmammal,animal\nanimal,\n", "--header --parent b"),
         (",from,to\n0,mammal,dog\n1,mammal,cat\n2,animal,mammal\n", "--parent 2"),
+        ("name,Parent\nanimal,\ndog,mammal\ncat,mammal\nmammal,animal\n", ""),
+        ("legs,id,parentId\n,animal,\\N\n4,dog,mammal\n4,cat,mammal\n,mammal,animal\n", ""),
+        (
+            "employee_id,x,manager_id\nanimal,a,NULL\ndog,b,mammal\ncat,c,mammal\nmammal,d,animal\n",
+            "",
+        ),
+        ("class,subClassOf\ndog,mammal\ncat,mammal\nmammal,animal\n", "--header"),
+        ("node,parent_of\nmammal,dog\nmammal,cat\nanimal,mammal\n", "--header"),
+        ("dog,mammal\nanimal,\ncat,mammal\nmammal,animal\n", "--parent 2 --no-header"),
         ("dog > mammal\ncat > mammal\nmammal > animal\n", "--delimiter >"),
     ],
 )
@@ -93,8 +102,18 @@ def test_edge_lists(text, flags, read):
     assert read(text, *flags.split())[0] == ANIMALS
 
 
-def test_ids_that_pandas_saved_as_floats(read):
-    assert read("id,parent\n1,\n2,1.0\n3,2.0\n")[0] == {("2", "1"), ("3", "2")}
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("id,parent\n1,\n2,1.0\n3,2.0\n4,2\n", "2>1 3>2 4>2"),
+        ("id;parent\n1;\n2;1,00\n3;2,00\n", "2>1 3>2"),
+        ("id,parent\n001,\n002,1\n003,2\n", "002>001 003>002"),
+        ("id,parent\n250.0,250\n250.1,250\n", "250.0>250 250.1>250"),
+        ("id,parent\nUS,NA\nNA,World\n", "US>NA NA>World"),
+    ],
+)
+def test_ids_that_look_like_numbers_or_nulls(text, wanted, read):
+    assert read(text)[0] == {tuple(edge.split(">")) for edge in wanted.split()}
 
 
 @pytest.mark.parametrize(
@@ -103,6 +122,7 @@ def test_ids_that_pandas_saved_as_floats(read):
         ("A > B, b > C\nD > C\nA\nE\nA > B, b\n", ""),
         ("\ufeff# Version: 1\r\n1 - A\r\n7 - A > B, b > C\r\n\r\n3 - D > C\r\n4 - E\r\n", ""),
         ('path,\n"A>B, b>C",\nE,\nD>C,\nD,\n', "--header"),
+        ("Top > Sub\nA > B, b > C\nE\nD > C\n", "--header"),
         ("E\nA > B, b > C\nD > C\nD\n", "--keep E"),
     ],
 )
@@ -117,7 +137,7 @@ def test_an_ontology(name, read):
     assert edges == {("X:2", "X:1"), ("X:3", "X:2"), ("X:3", "Y:9")}
     assert found.labels == ["animal", "mammal", "dog", "pack", "Y:9"]
     assert "not 1 part_of" in notes
-    assert "1 parents have no term, such as 'Y:9'" in notes
+    assert "1 parents such as 'Y:9' are obsolete or missing" in notes
 
 
 @pytest.mark.parametrize(
@@ -129,7 +149,12 @@ def test_an_ontology(name, read):
         ("child,parent\na,b\nb,a\n", "", "'a' → 'b' → 'a'"),
         ("child,parent\na,b\nc,b\nTotal\n", "", "line 4: 'Total' has no parent and no child"),
         ("child,parent\na,b\n,b\n", "", "line 3: an edge needs two nodes"),
-        ("from,to\n2,1.0\n3,2.0\n", "", "'2.0' and '2' may be one node or two"),
+        ("id,parent\n1200,7\n8,1.2E+03\n", "", "'1.2E+03' and '1200' may be one node or two"),
+        ("id,parent\n01,\n001,\n2,1\n", "", "line 4: the parent '1' could stand for several"),
+        ("id,parent\nUS,NA\nPeru,SA\n", "", "line 2: 'NA' may stand for no parent"),
+        ("mother,parent\nfather,parent\n", "", "may be a header or an edge"),
+        ("path\nArt\nA > B\nA > C\n", "--header", "line 2: 'Art' may be a title"),
+        ("A > B, 4\nA > C, 7\n", "", "has paths beside other cells"),
         ("a > b\nb > c\n", "", "say --delimiter '>', or if each whole line is a path"),
         ("A > B,4\nA > C,7\n", "", "has paths beside other cells"),
         ("x1 A > B\nx2 A > C\nx3 A > D\n", "", "no two paths that begin alike"),

@@ -120,7 +120,8 @@ def test_only_the_seed_and_the_hierarchy_decide_the_bits():
     edges = with_second_parents(150, 30)
     closure = [*nx.transitive_closure(nx.DiGraph(edges), reflexive=True).edges]
     first = embed_hierarchy(edges, 5, seed=3)
-    for given in (closure, {*edges}, edges[::-1] * 2, torch.tensor(edges), pd.DataFrame(edges)):
+    frame = pd.DataFrame(np.array(edges)[:, ::-1], columns=["parent", "child"])
+    for given in (closure, {*edges}, edges[::-1] * 2, torch.tensor(edges), frame):
         again = embed_hierarchy(given, 5, seed=3)
         assert again.points.equal(first.points)
         assert (again.names, again.scores) == (list(range(150)), first.scores)

@@ -35,7 +35,7 @@ def embed_hierarchy(
     Args:
         edges: Pairs (child, parent) of names, which are strings or whole numbers. Their order,
             repeats and pairs that others imply change nothing. A node paired with itself is only
-            named, so it may stand alone.
+            named, so it may stand alone. Headings such as `parent` pick a data frame's columns.
         dim: The dimension, from 2 to 1,024.
         seed: On one kind of CPU, the same seed gives the same bits.
         progress: Is told of each stage's name, and of how many of its steps are done.

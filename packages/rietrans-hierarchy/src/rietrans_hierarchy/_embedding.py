@@ -52,6 +52,8 @@ class HierarchyEmbedding:
 
     def draw(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG picture, with the top levels labelled."""
+        if Path(path).suffix.lower() != ".png":
+            raise ValueError(f"the picture is a PNG, so its name must end in .png, got {path}")
         c, labels = self.manifold.log0(self.points.detach()).numpy(), self.labels or self.names
         draw(Path(path), c, self.edges.numpy(), self.depths.numpy(), labels)
 
@@ -100,7 +102,7 @@ def load(folder: str | os.PathLike[str]) -> HierarchyEmbedding:
     """What `rietrans embed --out folder` or `save` wrote. Nothing in its files is executed.
 
     Args:
-        folder: Holds `hierarchy.safetensors`; the other files are not needed.
+        folder: Holds `hierarchy.safetensors`, or is that file. The others are not needed.
 
     Examples:
         >>> import rietrans_hierarchy
@@ -108,7 +110,7 @@ def load(folder: str | os.PathLike[str]) -> HierarchyEmbedding:
         >>> rietrans_hierarchy.load("animals").names
         ['dog', 'mammal']
     """
-    if not (path := Path(folder) / _WHOLE).is_file():
+    if not (path := Path(folder) if Path(folder).is_file() else Path(folder) / _WHOLE).is_file():
         raise FileNotFoundError(
             f"{folder} holds no {_WHOLE}; `rietrans embed FILE --out {folder}` writes one"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csgraph, csr_array
 
+from rietrans_hierarchy._headings import child_and_parent
 from rietrans_hierarchy._kernels.closure import close
 
 Array = NDArray[Any]
@@ -59,6 +60,8 @@ def hierarchy_of(edges: Edges) -> Hierarchy:
 
 
 def _numbered(edges: Edges) -> tuple[list[Name], Array]:
+    if hasattr(edges, "columns") and (columns := child_and_parent(list(edges.columns))):
+        edges = np.asarray(edges, object)[:, columns]
     rows = np.asarray(edges).tolist() if hasattr(edges, "__array__") else edges
     ends: list[Name] = []
     for row in rows:

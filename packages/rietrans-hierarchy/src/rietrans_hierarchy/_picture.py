@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
 
 from rietrans_hierarchy._graph import Array, Name, branch_sizes
-from rietrans_lab.internal import figure_in, short_name
+from rietrans_lab.internal import figure_in
 
 _MOST_NODES, _MOST_LABELS, _COLOURS = 20_000, 50, 9
 _PALETTE = np.array([*(f"C{index}" for index in range(_COLOURS + 1) if index != 7), "C7"])  # grey
@@ -43,7 +43,7 @@ def draw(path: Path, c: Array, edges: Array, depths: Array, labels: Sequence[Nam
         axes.set(xlim=across, ylim=up, aspect="equal", title=title)
         axes.set_axis_off()
         top = shown[np.lexsort((-sizes[shown], depths[shown] > 1))][:_MOST_LABELS]
-        _label(axes, places[top], [short_name(labels[node]) for node in top], reach)
+        _label(axes, places[top], [_shortened(labels[node]) for node in top], reach)
 
 
 def _places(c: Array, shown: Array) -> Array:
@@ -65,6 +65,12 @@ def _branches(parents: Array, depths: Array, sizes: Array) -> Array:
         level = np.flatnonzero(depths == depth)
         colours[level] = np.minimum(colours[level], colours[parents[level]])
     return colours[:-1]
+
+
+def _shortened(name: Name) -> str:
+    """In the middle, since the names of siblings often begin alike."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= 30 else f"{text[:8]}…{text[-21:]}"
 
 
 def _label(axes: Axes, places: Array, texts: list[str], reach: float) -> None:

@@ -20,16 +20,12 @@ def read_ontology(path: Path, note: Note) -> Listing:
     edges = [(child, parent) for child, parent, kind in graph.edges(keys=True) if kind == "is_a"]
     if not edges:
         raise ValueError(f"{path} has no term with an is_a line, and only those are read as edges")
-    if odd := next((term for edge in edges for term in edge if len(term.split()) != 1), None):
+    if odd := next((term for edge in edges for term in edge if re.search(r"[\s!]", term)), None):
         raise ValueError(f"{path}: {odd!r} is no id; put a space and ! before a comment")
     if others := Counter(kind for *_, kind in graph.edges(keys=True) if kind != "is_a"):
         listed = ", ".join(f"{count:,} {kind}" for kind, count in others.most_common(3))
         note(f"{path}: only is_a counts, and not {listed}{', ...' * (len(others) > 3)}")
     labels = {term: about.get("name", term) for term, about in graph.nodes(data=True) if about}
-    if unknown := sorted({parent for _, parent in edges} - _ids(text)):
-        note(f"{path}: {len(unknown):,} parents have no term, such as {unknown[0]!r}")
+    if unknown := sorted({parent for _, parent in edges} - labels.keys()):
+        note(f"{path}: {len(unknown):,} parents such as {unknown[0]!r} are obsolete or missing")
     return Listing([*edges, *((term, term) for term in labels)], labels)
-
-
-def _ids(text: str) -> set[str]:
-    return set(re.findall(r"(?m)^id:\s*(\S+)", text))

@@ -1,5 +1,6 @@
 """Reads a graph's edges from any format that holds them."""
 
+import itertools
 import os
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -8,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from rietrans_lab._formats.pick import holds_arrays
-from rietrans_lab._formats.sheet import Sheet, having
+from rietrans_lab._formats.sheet import TOP, Sheet, having
 from rietrans_lab._formats.source import Note, Source
 from rietrans_lab.edges._edge_list import EdgeList
-from rietrans_lab.edges._layout import end_columns, named_columns
+from rietrans_lab.edges._layout import end_columns, named_columns, uncommented
 from rietrans_lab.edges._rows import read_rows
 
 
@@ -23,6 +24,16 @@ def _two_kinds(edges: EdgeList, note: Note) -> EdgeList:
     return replace(edges, names=names, pairs=pairs.reshape(-1, 2))
 
 
+def first_row(path: Path, delimiter: str | None) -> list[str]:
+    """The first that has several cells and is no comment, which may be the header."""
+    if holds_arrays(path):
+        return []
+    flags = Source(str(path), delimiter=delimiter)
+    sheet = Sheet(flags, lambda message: None, lambda cells: len(end_columns(cells)) > 1)
+    rows = itertools.islice(uncommented(sheet, (), 2), TOP)
+    return next((cells for _, cells in rows if len(cells) > 1), [])
+
+
 def read_edges(
     path: str | os.PathLike[str],
     *,
@@ -32,7 +43,7 @@ def read_edges(
     weight: str | None = None,
     delimiter: str | None = None,
     keep: Collection[str] = (),
-    may_be_empty: Callable[[str], bool] = lambda heading: False,
+    may_be_empty: str | None = None,
     note: Callable[[str], object] = lambda message: None,
 ) -> EdgeList:
     """Read an edge list, or a Matrix Market, GML, GraphML or Pajek file.
@@ -47,8 +58,8 @@ def read_edges(
         weight: The column in which 0 means no edge, by default `weight`; or `"none"`.
         delimiter: What separates the cells. None finds out.
         keep: Names that are nodes, however they look.
-        may_be_empty: Whether an end with this heading may be left empty, as a root's parent is.
-            Such a row joins its other end to itself.
+        may_be_empty: The heading or number of an end that may be left empty, as a root's parent
+            is. Such a row joins its other end to itself.
         note: Is told of what was left out.
 
     Examples:

@@ -2,13 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from rietrans_lab._data.samples import Array
-from rietrans_lab._formats.cells import as_whole, is_index_heading, is_number, name_key
+from rietrans_lab._formats.cells import is_index_heading, is_number, name_key
 from rietrans_lab._formats.sheet import Row, Sheet
 from rietrans_lab._formats.source import Note, Source
 from rietrans_lab.edges._checks import check_first_rows, check_names
@@ -16,7 +14,6 @@ from rietrans_lab.edges._edge_list import EdgeList
 from rietrans_lab.edges._layout import Layout, find_layout, named_columns, uncommented
 
 _MARKED = re.compile(r"(?!#N/A$|#[A-Z/0]+[!?]$)[#%]")  # but for a spreadsheet's errors
-_AS_FLOAT = re.compile(r"\d+\.0")
 _ZERO = re.compile(r"([-+]?(0+[.,]?0*|[.,]0+)(e[-+]?\d+)?|false)[,}]*", re.IGNORECASE)
 
 
@@ -27,7 +24,7 @@ def _check_width(sheet: Sheet, row: Row, layout: Layout, picked: bool) -> None:
             row.line,
             f"{len(row.cells)} cells, but an edge is two nodes; pick their columns by name or "
             "number, as in --source 1 --target 2, skip a first line of counts with --header, or if "
-            "this is a table of samples, name its --label COLUMN",
+            "this is a table of samples, give `rietrans train` its --label COLUMN",
         )
     further = itertools.takewhile(lambda cell: cell[:1] != "{", row.cells[max(layout.ends) + 1 :])
     if not (picked and all(map(is_number, further))):
@@ -53,18 +50,7 @@ def _weighs_nothing(sheet: Sheet, row: Row, layout: Layout, flags: Source) -> bo
     return False
 
 
-def _spelled_alike(named: Array) -> Array:
-    """pandas saves a column of whole numbers as 7.0 if it has a gap, and its neighbour as 7."""
-    proper = named[named[:, 0] != named[:, 1]]
-    for columns in (proper.T, proper.T[::-1]):
-        if all(map(str.isdecimal, columns[0])) and all(map(_AS_FLOAT.fullmatch, columns[1])):
-            return np.asarray(np.frompyfunc(as_whole, 1, 1)(named))
-    return named
-
-
-def read_rows(
-    sheet: Sheet, flags: Source, may_be_empty: Callable[[str], bool], note: Note
-) -> EdgeList:
+def read_rows(sheet: Sheet, flags: Source, may_be_empty: str | None, note: Note) -> EdgeList:
     layout = find_layout(sheet, flags)
     start, header, (first, second), _, width = layout
     repeated = header and not any(map(is_number, header.cells)) and [c for c in header.cells if c]
@@ -75,7 +61,7 @@ def read_rows(
     titles = dict(enumerate(header.cells if header else ()))
     headings = (titles[first], titles[second]) if {first, second} <= titles.keys() else None
     both = (first, second), (second, first)
-    optional = [(end, other) for end, other in both if headings and may_be_empty(titles[end])]
+    optional = [(a, b) for a, b in both if may_be_empty in (str(a + 1), titles.get(a, ""))]
     above, lines, ends, marked, comments, zeros = [], [], list[str](), [], [], 0
     for row in uncommented(sheet, flags.keep, max(width, first + 1, second + 1)):
         line, cells = row
@@ -114,7 +100,7 @@ def read_rows(
         note(f"{sheet.path}: only the columns {first + 1} and {second + 1} count as the edges")
     if not lines:
         raise ValueError(f"{sheet.path} holds no edges; write two nodes a line, such as a,b")
-    pairs, names = pd.factorize((_spelled_alike(named[kept]) if optional else named[kept]).ravel())
+    pairs, names = pd.factorize(named[kept].ravel())
     places = sheet.path, np.array(lines)[kept], headings, (first + 1, second + 1)
     edges = EdgeList(names.tolist(), pairs.reshape(-1, 2), *places)
     if not sheet.named:

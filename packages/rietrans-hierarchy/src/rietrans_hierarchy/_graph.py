@@ -35,7 +35,9 @@ class Hierarchy(NamedTuple):
     def spanning_forest(self) -> Array:
         """Each node's parent that has the most ancestors; for a root, the number of nodes."""
         counts, n = np.diff(self.ancestors.indptr), len(self.names)
-        return np.where(counts > 0, self.parents.multiply(counts + 1).tocsr().argmax(1), n)
+        children, parents = self.parents.nonzero()
+        best_first = np.append(parents[np.lexsort((-counts[parents], children))], n)
+        return np.where(counts > 0, best_first[self.parents.indptr[:-1]], n)
 
 
 def branch_sizes(parents: Array, depths: Array) -> Array:

@@ -38,6 +38,7 @@ nav:
       - examples.md
       - estimator.md
       - signals.md
+      - hierarchies.md
       - training.md
       - pytorch.md
       - migrating.md

@@ -42,7 +42,7 @@ def draw(path: Path, c: Array, edges: Array, depths: Array, labels: Sequence[Nam
         across, up = ((middle - reach, middle + reach) for middle in (low + high) / 2)
         axes.set(xlim=across, ylim=up, aspect="equal", title=title)
         axes.set_axis_off()
-        top = shown[np.lexsort((-sizes[shown], depths[shown] > 1))][:_MOST_LABELS]
+        top = shown[np.lexsort((-sizes[shown], depths[shown].clip(max=2)))][:_MOST_LABELS]
         _label(axes, places[top], [_shortened(labels[node]) for node in top], reach)
 
 

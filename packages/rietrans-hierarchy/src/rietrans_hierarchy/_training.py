@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
+from rietrans.kernels.cpu import buffers
 from rietrans.kernels.cpu.lanes import width
 from rietrans_hierarchy._graph import Array, Hierarchy, branch_sizes
 from rietrans_hierarchy._kernels.ranking import GUESSES, RIVALS, add_gradients, step
@@ -25,8 +25,8 @@ def train(
     ancestors, parents = (a[order][:, order] for a in (hierarchy.ancestors, hierarchy.parents))
     neighbours = (parents + parents.T).tocsr()
     lists = (ancestors.indptr, ancestors.indices), (neighbours.indptr, neighbours.indices)
-    # From torch, which aligns them.
-    z, gradients, speeds = torch.zeros(3, n, -(-dim // lanes), lanes, dtype=torch.float64).numpy()
+    z, gradients, speeds = all_three = buffers.empty(np.float64, 3, n, -(-dim // lanes))
+    all_three[:] = 0
     rows, sums = z.reshape(n, -1)[:, :dim], (gradients, np.zeros((n, 3)))
     rows[:] = _blurred(start[order], packed_map, random)
     rivals = random.integers(n, size=(n, RIVALS), dtype=np.int32)

@@ -149,7 +149,7 @@ def forward(
     stride, lanes = _stride(-(-(columns - k) // _BLOCK) or 1), width(np.float64)
 
     def run(start: int, stop: int) -> None:
-        block = torch.empty(_BLOCK // lanes, n + 2, lanes, dtype=torch.float64).numpy()  # aligned
+        block = buffers.empty(np.float64, _BLOCK // lanes, n + 2)
         room = block, np.empty((-(-rows // parts), n + 2)), np.empty((_TILES, lanes))
         for task in range(start, stop):
             s, part = divmod(task, parts)

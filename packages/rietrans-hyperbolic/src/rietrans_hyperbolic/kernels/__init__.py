@@ -30,4 +30,5 @@ NEAREST = Operator(
     ),
     cpu="rietrans_hyperbolic.kernels.cpu.nearest",
     differentiable=0,
+    waits=False,
 )

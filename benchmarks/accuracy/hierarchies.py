@@ -68,7 +68,7 @@ METHODS = {"ours": ours, "gensim": gensim} | {
 @click.option("--method", "methods", multiple=True, type=click.Choice(METHODS), default=["ours"])
 @click.option("--dim", "dims", multiple=True, type=int, default=[2, 5, 10])
 def main(names, methods, dims):
-    """CPU time, and the scores over all nodes. gensim takes most of an hour on the nouns."""
+    """CPU time, and the scores over all nodes. gensim takes half an hour on the nouns."""
     embed_hierarchy([(2, 0), (2, 1), (3, 0), (4, 1)])  # the kernels compile
     for name in names:
         edges = SETS[name]()

@@ -31,13 +31,8 @@ class Hierarchy(NamedTuple):
     parents: csr_array
     """Without the edges that others imply."""
     ancestors: csr_array
-
-    def spanning_forest(self) -> Array:
-        """Each node's parent that has the most ancestors; for a root, the number of nodes."""
-        counts, n = np.diff(self.ancestors.indptr), len(self.names)
-        children, parents = self.parents.nonzero()
-        best_first = np.append(parents[np.lexsort((-counts[parents], children))], n)
-        return np.where(counts > 0, best_first[self.parents.indptr[:-1]], n)
+    forest: Array
+    """Each node's parent that has the most ancestors; for a root, the number of nodes."""
 
 
 def branch_sizes(parents: Array, depths: Array) -> Array:
@@ -58,7 +53,15 @@ def hierarchy_of(edges: Edges) -> Hierarchy:
     depths = _depths(given, names)
     places = depths.argsort(kind="stable")
     given = _matrix(places.argsort()[pairs], len(names))
-    return Hierarchy(names, places, depths[places], *_closure(given))
+    parents, ancestors = _closure(given)
+    forest = _spanning_forest(parents, np.diff(ancestors.indptr))
+    return Hierarchy(names, places, depths[places], parents, ancestors, forest)
+
+
+def _spanning_forest(edges: csr_array, counts: Array) -> Array:
+    children, parents = edges.nonzero()
+    best_first = np.append(parents[np.lexsort((-counts[parents], children))], len(counts))
+    return np.where(counts > 0, best_first[edges.indptr[:-1]], len(counts))
 
 
 def _numbered(edges: Edges) -> tuple[list[Name], Array]:

@@ -11,7 +11,7 @@ _WIDEST = 2.0**50  # in radii of a leaf, which must span a few steps of float64
 
 def pack(hierarchy: Hierarchy, dim: int, random: np.random.Generator) -> tuple[Array, Array]:
     """The centres [nodes, dim] and the radii."""
-    parents, depths, n = hierarchy.spanning_forest(), hierarchy.depths, len(hierarchy.names)
+    parents, depths, n = hierarchy.forest, hierarchy.depths, len(hierarchy.names)
     margin = 1 + 0.25 / max(5, depths[-1])  # it enters twice at each level
     balls = _Balls(n + 1 + 3 * n // _FAMILY, dim, margin, random)
     levels, free = np.append(depths, -1)[parents], n + 1  # node n stands above the roots

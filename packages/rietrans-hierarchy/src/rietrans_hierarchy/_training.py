@@ -42,7 +42,7 @@ def train(
 
 def _depth_first(hierarchy: Hierarchy) -> Array:
     """An order that keeps each branch together, and so in the cache."""
-    parents, n = hierarchy.spanning_forest(), len(hierarchy.names)
+    parents, n = hierarchy.forest, len(hierarchy.names)
     sizes, firsts = np.append(branch_sizes(parents, hierarchy.depths), n), np.zeros(n + 1, int)
     # scipy's search would take time quadratic in a node's children.
     by_parent = parents.argsort(kind="stable")

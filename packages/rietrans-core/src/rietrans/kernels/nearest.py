@@ -28,7 +28,7 @@ def nearest_in_blocks(distances: Block, sizes: tuple[int, ...], k: int) -> tuple
             more, others = _least(distances(b, i, slice(first, first + width)), k)
             best, chosen = _least(torch.cat([best, more], -1), k)
             places = torch.cat([places, others + first], -1).gather(-1, chosen)
-        return best, places
+        return best.clone(), places.clone()  # as views they would keep a sorted block alive
 
     starts = itertools.product(range(0, sets or 1, together), range(0, rows or 1, height))
     strips = [strip(slice(b, b + together), slice(i, i + height)) for b, i in starts]

@@ -25,15 +25,20 @@ def mending(x: Array, y: Array, scalars: Array) -> float:
     return float((square > 3) * (scalars[1] - scalars[3] - mixed) / max(square, 3.0))
 
 
+@helper
+def squared_gap(x: Array, y: Array, scalars: Array) -> float:
+    """`reference.gap` of one pair."""
+    multiple, square = mending(x, y, scalars), 0.0
+    for j in range(len(x)):
+        p, q = scalars[0] * x[j], scalars[2] * y[j]
+        square += (q - p + multiple * (q + p)) ** 2
+    return square
+
+
 @kernel
 def _forward(xs: Rows, ys: Rows, n: int, scalars: Array, out: Array, start: int, stop: int) -> None:
     for i in range(start, stop):
-        x, y, s = xs[0][i * xs[1] :][:n], ys[0][i * ys[1] :][:n], scalars[i]
-        multiple, square = mending(x, y, s), 0.0
-        for j in range(n):
-            p, q = s[0] * x[j], s[2] * y[j]
-            square += (q - p + multiple * (q + p)) ** 2
-        out[i] = square
+        out[i] = squared_gap(xs[0][i * xs[1] :][:n], ys[0][i * ys[1] :][:n], scalars[i])
 
 
 @kernel

@@ -10,7 +10,7 @@ from rietrans.kernels.cpu import buffers
 from rietrans.kernels.cpu.jit import helper, inlined, kernel
 from rietrans.kernels.cpu.lanes import Array, any_lane, lane_count, load, splat, store, width
 from rietrans.kernels.cpu.threads import parallel
-from rietrans_hyperbolic.kernels.cpu.gap import Rows, mending
+from rietrans_hyperbolic.kernels.cpu.gap import Rows, squared_gap
 
 Points = tuple[Rows, Array]
 """The space parts, and for each its factor to the Poincaré ball and its margin there."""
@@ -45,11 +45,7 @@ def _offer(x: Points, i: int, y: Points, j: int, n: int, keys: Array, indices: A
     """The key is sinh² of half the distance, as in `reference.distances`, or inf if invalid."""
     a, b = x[0][0][i * x[0][1] :][:n], y[0][0][j * y[0][1] :][:n]
     scalars = x[1][i, 0], x[1][i, 1], y[1][j, 0], y[1][j, 1]
-    multiple, square = mending(a, b, scalars), 0.0
-    for c in range(n):
-        p, q = scalars[0] * a[c], scalars[2] * b[c]
-        square += (q - p + multiple * (q + p)) ** 2
-    key = square / scalars[1] / scalars[3]
+    key = squared_gap(a, b, scalars) / scalars[1] / scalars[3]
     key = key if key < math.inf else math.inf
     if _before(key, j, keys[0], indices[0]):
         _sift(keys, indices, len(keys), key, j)

@@ -344,3 +344,12 @@ def test_log_cholesky_takes_the_zero_matrix_for_a_singular_point(dtype, path, cl
     v = torch.tensor([[2, 0.5], [0.5, 1]], dtype=dtype)
     m.check(m.exp(zero, v))
     close(m.transport(zero, zero, v), v)
+
+
+@pytest.mark.parametrize("ranks", [(0, 5), (2, 5), (5, 2), (3, 3), (1, 4)])
+def test_the_bures_distance_of_singular_matrices_in_float64(ranks):
+    a, b = (torch.randn(20, 5, rank, dtype=torch.float64) for rank in ranks)
+    overlap = torch.linalg.svdvals(a.mT @ b).sum(-1)
+    wanted = (a.square().sum((1, 2)) + b.square().sum((1, 2)) - 2 * overlap).sqrt()
+    found = rietrans.manifold("spd-bwm", 5).dist(a @ a.mT, b @ b.mT)
+    torch.testing.assert_close(found, wanted, rtol=1e-6, atol=0)  # the floor's root is 3e-8

@@ -166,7 +166,7 @@ class BuresWasserstein(SPD, StagedManifold):
         return limits.point(stretch @ base.map(Identity()) @ stretch).to(p.dtype)
 
     def log(self, p: Tensor, x: Tensor) -> Tensor:
-        start, end = aligned_root(positive(p), positive(x))
+        start, end = aligned_root(positive(p), positive(x), p.dtype)
         half = (end - start) @ start
         return (half + half.mT).to(p.dtype)
 
@@ -174,11 +174,10 @@ class BuresWasserstein(SPD, StagedManifold):
         return ((positive(p).lyapunov(symmetric(to_widest(v))) * w).sum((-2, -1)) / 2).to(p.dtype)
 
     def transport(self, p: Tensor, q: Tensor, v: Tensor) -> Tensor:
-        steps = 96 if p.dtype == torch.float64 else 24
-        return carry(positive(p), positive(q), symmetric(to_widest(v)), steps).to(p.dtype)
+        return carry(positive(p), positive(q), symmetric(to_widest(v)), p.dtype).to(p.dtype)
 
     def dist(self, x: Tensor, y: Tensor) -> Tensor:
-        start, end = aligned_root(positive(x), positive(y))
+        start, end = aligned_root(positive(x), positive(y), x.dtype)
         return length_of((end - start).flatten(-2)).to(x.dtype) * (x != y).any((-2, -1))
 
     def carry_weight(self, p: Tensor, v: Tensor) -> Tensor:

@@ -9,16 +9,34 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from rietrans.kernels.functions import Identity, Power
+from rietrans.kernels.functions import Identity, Power, ScalarFunction
 from rietrans.kernels.numerics import symmetric
 from rietrans.kernels.spectrum import Spectrum
 
 
-def aligned_root(p: Spectrum, q: Spectrum) -> tuple[Tensor, Tensor]:
+class Sign(ScalarFunction):
+    def __call__(self, x: Tensor) -> Tensor:
+        return x.sign() + 0 * x  # sign would turn NaN into 0
+
+    def slope(self, low: Tensor, high: Tensor) -> Tensor:
+        return (self(high) - self(low)) / (high - low).clamp_min(torch.finfo(low.dtype).eps)
+
+    def scale(self, x: Tensor) -> Tensor:
+        return x.abs().clamp_min(torch.finfo(x.dtype).eps)
+
+
+def aligned_root(p: Spectrum, q: Spectrum, held_in: torch.dtype) -> tuple[Tensor, Tensor]:
     """p^½, and the root of q that is nearest to it."""
     root = p.map(Power(0.5))
-    middle = Spectrum.of_positive(symmetric(root @ q.map(Identity()) @ root))
-    return root, p.map(Power(-0.5)) @ middle.map(Power(0.5))
+    if held_in != torch.float64:
+        middle = Spectrum.of_positive(symmetric(root @ q.map(Identity()) @ root))
+        return root, p.map(Power(-0.5)) @ middle.map(Power(0.5))
+    # There is no wider dtype for that product, which would lose the small eigenvalues. The turn
+    # between the roots is the polar factor of m, and so a block of the sign of [[0, m], [mᵀ, 0]].
+    other, n = q.map(Power(0.5)), root.shape[-1]
+    m = (other / q.values[..., -1:, None].sqrt()) @ (root / p.values[..., -1:, None].sqrt())
+    corner = torch.nn.functional.pad(m, (n, 0, 0, n))
+    return root, other @ Spectrum.of(corner + corner.mT).map(Sign())[..., :n, n:]
 
 
 def _times(p: Spectrum, q: Spectrum, steps: int) -> Tensor:
@@ -34,9 +52,10 @@ def _times(p: Spectrum, q: Spectrum, steps: int) -> Tensor:
     return torch.cat([pairs, ends[-1:]])[..., None, None]
 
 
-def carry(p: Spectrum, q: Spectrum, v: Tensor, steps: int) -> Tensor:
+def carry(p: Spectrum, q: Spectrum, v: Tensor, held_in: torch.dtype) -> Tensor:
     """Parallel transport, by Runge-Kutta on V′ = X K, with the skew K that keeps XᵀV symmetric."""
-    root, end = aligned_root(p, q)
+    root, end = aligned_root(p, q, held_in)
+    steps = 96 if held_in == torch.float64 else 24
     # The lifted vector doesn't depend on the scale of either end.
     first, last = (x / x.detach().square().sum((-2, -1), keepdim=True).sqrt() for x in (root, end))
     times, velocity = _times(p, q, steps), last - first

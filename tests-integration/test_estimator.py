@@ -184,12 +184,23 @@ def test_one_channel_leaves_out_the_geometries_that_need_more(tmp_path, train):
     assert not trained & {"corr-ecm", "grassmann-onb"}
 
 
-def test_covariances_that_are_singular_only_at_prediction_give_a_warning():
-    x = DATA["signals"].copy()
-    model = fitted("spd-lem", covariances(x))
-    x[100, 5] = x[100, :3].mean(0)
-    with pytest.warns(UserWarning, match="singular, .* but none was in training"):
-        model.predict(covariances(x))
+@pytest.mark.parametrize("geometry", ["spd-lem", "corr-olm"])
+@pytest.mark.parametrize("change", ["interpolated", "re-referenced"])
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_covariances_that_are_singular_only_at_prediction_are_filled_in(geometry, change, unit):
+    x = DATA["signals"] + 2 * coupled()
+    x[:, 4] *= unit  # a channel of another kind, which the change leaves alone
+    model, others = fitted(geometry, covariances(x)), [0, 1, 2, 3, 5]
+    intact = model.score(covariances(x[90:]), Y[90:])
+    if change == "interpolated":
+        x[100:, 3] = x[100:, :3].mean(1)
+    else:
+        x[100:, others] -= x[100:, others].mean(1, keepdims=True)
+    alone = model.predict_proba(covariances(x[90:100]))
+    with pytest.warns(UserWarning, match="singular, .*but none was in training"):
+        found = model.predict_proba(covariances(x[90:]).astype(np.float32))
+    assert (found.argmax(1) == Y[90:]).mean() > intact - 0.1 > 0.8
+    np.testing.assert_allclose(found[:10], alone, atol=1e-5)
 
 
 def test_sets_of_few_long_vectors():

@@ -63,13 +63,6 @@ def test_singular_covariances(geometry, fault):
     assert fitted(geometry, x).score(x[60:], Y[60:]) >= 0.8
 
 
-def test_a_matrix_that_is_singular_only_at_prediction_gives_a_warning():
-    model = fitted("corr-olm", x := signals())
-    x[70, 3] = x[70, 2]
-    with pytest.warns(UserWarning, match="singular, but none was in training"):
-        assert np.isfinite(model.predict_proba(x)).all()
-
-
 @each_metric
 def test_regression(geometry):
     x = covariances(signals())

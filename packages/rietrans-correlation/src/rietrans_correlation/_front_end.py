@@ -7,7 +7,7 @@ from torch import Tensor
 
 import rietrans
 from rietrans.plugins import FrontEnd, Kind
-from rietrans_correlation._matrices import extremes, normalised, shrunk
+from rietrans_correlation._matrices import diagonal, extremes, normalised, shrunk
 
 _RIDGE = 1e-2
 _SINGULAR = 1e-6  # of the largest eigenvalue: the least that float32 data resolves
@@ -19,7 +19,8 @@ class CovarianceCorrelations(FrontEnd):
 
     Widely spread data is drawn in to a distance of about 1, since points further out in many
     dimensions are too nearly singular to be stored. Where training data is singular, every matrix
-    is shrunk by 1e-2 towards the identity.
+    is shrunk by 1e-2 towards the identity. Otherwise, what a later one lacks is filled in from the
+    training mean.
     """
 
     takes: ClassVar[Kind] = "covariances"
@@ -45,17 +46,22 @@ class CovarianceCorrelations(FrontEnd):
 
     def _coords(self, x: Tensor) -> Tensor:
         low, high = extremes(x)
-        lacking = _SINGULAR * high - low
-        if ((lacking > 0) & (self.ridge == 0)).any():
-            warnings.warn(
-                "some correlation matrices are singular, but none was in training; their "
-                "predictions are unreliable, so prepare the training data in the same way",
-                stacklevel=2,
-            )
-        return self.manifold.log0(shrunk(x, lacking.maximum(self.ridge)))
+        return self.manifold.log0(shrunk(x, (_SINGULAR * high - low).maximum(self.ridge)))
 
     def forward(self, data: Tensor) -> Tensor:
-        c = self._coords(normalised(self._covariances(data.double())))
+        x = normalised(given := self._covariances(data.double()))
+        low, high = extremes(x)
+        if (new := (low <= _SINGULAR * high) & (self.ridge == 0)).any():
+            warnings.warn(
+                "some correlation matrices are singular, but none was in training; the training "
+                "mean fills their gaps",
+                stacklevel=2,
+            )
+            spread = diagonal(given).where(diagonal(given) > 0, 1).sqrt().unsqueeze(-1)
+            units, mean = spread * spread.mT, self.manifold.exp0(self.centre)
+            filled = rietrans.linalg.fill_singular(x * units, mean * units, _SINGULAR)
+            x = normalised(filled).where(new[..., None, None], x)
+        c = self._coords(x)
         return self.manifold.exp0((c - self.centre) / self.spread).to(data.dtype)
 
 

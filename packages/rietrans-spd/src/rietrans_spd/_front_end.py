@@ -18,10 +18,25 @@ _MOST_AVERAGED = 1000
 _HIDDEN_DIM = 21  # 6 × 6 matrices
 
 
+def _clearly_definite(x: Tensor) -> bool:
+    """It is cheap to tell, since no eigenvalue exceeds the trace."""
+    trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+    return not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any()
+
+
+def _floored(x: Tensor) -> Tensor:
+    if _clearly_definite(x):
+        return x
+    values, vectors = rietrans.linalg.eigh(x)
+    floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
+    return symmetric(vectors * values.maximum(floor).unsqueeze(-2) @ vectors.mT)
+
+
 class CentredCovariances(FrontEnd):
     """Whitens each channel by its affine-invariant training mean, so that units don't matter.
 
     Where training data is singular, 1e-3 of the mean variance is added to every diagonal.
+    Otherwise, what a later matrix lacks is filled in from the training mean.
     """
 
     takes: ClassVar[Kind] = "covariances"
@@ -44,7 +59,7 @@ class CentredCovariances(FrontEnd):
         singular = (values[..., 0] <= _SINGULAR * values[..., -1]).any(0)
         self.register_buffer("ridge", _RIDGE * singular.to(x.dtype))
         some = x[torch.linspace(0, len(x) - 1, min(len(x), _MOST_AVERAGED)).long()]
-        centre = AffineInvariant(n).mean(self._definite(some))
+        centre = AffineInvariant(n).mean(_floored(self._ridged(some)))
         self.register_buffer("whitening", rietrans.linalg.powm(centre, -0.5))
 
     def manifold_for_domains(self) -> rietrans.Manifold:
@@ -54,27 +69,25 @@ class CentredCovariances(FrontEnd):
     def _covariances(self, data: Tensor) -> Tensor:
         return symmetric(data)
 
-    def _definite(self, x: Tensor) -> Tensor:
+    def _ridged(self, x: Tensor) -> Tensor:
         x = x / self.units
         level = x.diagonal(dim1=-2, dim2=-1).mean(-1)
-        x = x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
-        # Most need no floor, which is cheap to tell: no eigenvalue exceeds the trace.
-        trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
-        if not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any():
-            return x
-        values, vectors = rietrans.linalg.eigh(x)
-        floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
-        if ((values[..., 0] < floor[..., 0]) & (self.ridge == 0)).any():
-            warnings.warn(
-                "some covariances are singular, as after a channel is lost, interpolated or "
-                "re-referenced, but none was in training; their predictions are unreliable, so "
-                "prepare the training data in the same way",
-                stacklevel=2,
-            )
-        return symmetric(vectors * values.maximum(floor).unsqueeze(-2) @ vectors.mT)
+        return x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
 
     def forward(self, data: Tensor) -> Tensor:
-        x = self._definite(self._covariances(to_widest(data)))
+        x = self._ridged(self._covariances(to_widest(data)))
+        if not _clearly_definite(x):
+            values = rietrans.linalg.eigh(x)[0]
+            if (new := (values[..., 0] <= _SINGULAR * values[..., -1]) & (self.ridge == 0)).any():
+                warnings.warn(
+                    "some covariances are singular, as after a channel is lost, interpolated or "
+                    "re-referenced, but none was in training; the training mean fills their gaps",
+                    stacklevel=2,
+                )
+                mean = rietrans.linalg.powm(self.whitening, -2) * self.units
+                filled = rietrans.linalg.fill_singular(x * self.units, mean, _SINGULAR)
+                x = torch.where(new[..., None, None], filled / self.units, x)
+            x = _floored(x)
         return symmetric(self.whitening @ x @ self.whitening).to(data.dtype)
 
 

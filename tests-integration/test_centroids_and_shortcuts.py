@@ -28,8 +28,8 @@ def test_the_hyperbolic_centroid_is_einsteins_midpoint(name, path, dtype, close)
     close(m.centroid(x, 0, weights), klein.convert(average(factor * k) / average(factor), m))
 
 
-@pytest.mark.parametrize(("distance", "tolerance"), [(5, 1e-10), (10, 1e-6), (15, 1e-2)])
-def test_how_far_out_the_hyperbolic_centroid_holds(distance, tolerance):
+@pytest.mark.parametrize(("distance", "tolerance"), [(5, 1e-12), (15, 1e-8), (30, 1e-1)])
+def test_the_hyperbolic_centroid_holds_as_far_out_as_a_point_does(distance, tolerance):
     m = rietrans.manifold("hyperboloid", 16)
     x = m.exp0(distance * normalize(torch.randn(50, 16, dtype=torch.float64), dim=-1))
     assert m.dist(m.centroid(x.expand(3, -1, -1)), x).max() < tolerance

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rietrans.extend import RowArithmetic
+from rietrans.extend import Average, RowArithmetic
 from rietrans.kernels.numerics import to_widest, widest_dtype
 from rietrans_hyperbolic.kernels import DISTANCES, NEAREST, rows
 
@@ -52,6 +52,16 @@ class CoordinateArithmetic(RowArithmetic):
 
     def unembed(self, a: Tensor) -> Tensor:
         return self._run(rows.lower, a)
+
+    def _centroid(self, x: Tensor, average: Average) -> Tensor:
+        # Its sums lose ε exp(2r) at a distance r, which only float64 points are exact enough to
+        # show. Seen from a first guess, r is smaller by up to 18, and the result is the same.
+        centre = super()._centroid(x, average)
+        for _ in range(2 if self.dtype == torch.float64 else 0):
+            guess = centre.detach()
+            seen = self.exp0(self.offset(average.spread(guess), x))
+            centre = self.shift(guess, self.log0(super()._centroid(seen, average)))
+        return centre
 
     def all_distances(self, x: Tensor, y: Tensor) -> Tensor:
         return self.manifold._unscaled(DISTANCES(*self._sides(x, y)))  # type: ignore[no-any-return]

@@ -49,6 +49,6 @@ def test_the_hyperbolic_operators_may_be_captured():
     assert torch.Tag.cudagraph_unsafe not in tags
 
 
-def test_mps_is_named_as_unsupported():
-    with pytest.warns(UserWarning, match="does not support MPS"):
-        assert widest_dtype(SimpleNamespace(device=torch.device("mps"))) == torch.float32
+def test_mps_is_refused():
+    with pytest.raises(ValueError, match="does not support MPS"):
+        widest_dtype(SimpleNamespace(device=torch.device("mps")))

@@ -31,7 +31,7 @@ def test_a_search_that_fails_says_so(fault, monkeypatch):
         monkeypatch.setattr("rietrans._geometry.solvers._STEPS", 2)
     else:
         monkeypatch.setattr(m.arithmetic, "shift", lambda self, p, c: p)
-    with pytest.warns(UserWarning, match=r"did not converge.*1 of 1"):
+    with pytest.raises(RuntimeError, match=r"did not converge.*1 of 1"):
         m.mean(m.exp0(torch.randn(9, 3)))
 
 
@@ -39,7 +39,7 @@ def test_a_gradient_of_a_mean_that_fails_says_so(monkeypatch):
     m = rietrans.manifold("poincare", 9)
     mean = m.mean(m.exp0(torch.randn(5, 9, requires_grad=True)))
     monkeypatch.setattr("rietrans._geometry.solvers._STEPS", 1)
-    with pytest.warns(UserWarning, match="gradient of a mean did not converge"):
+    with pytest.raises(RuntimeError, match=r"did not converge.* gradient of a mean"):
         mean.sum().backward()
 
 

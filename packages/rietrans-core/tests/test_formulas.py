@@ -158,3 +158,16 @@ def test_a_kernel_is_kept_with_its_listing_until_the_formula_changes(tmp_path, m
     assert said == [["compiling", "2.0"], ["2.0"], ["compiling", "3.0"]]
     listings = [file.read_text() for file in tmp_path.glob("*/my_gain_*.txt")]
     assert sorted("number 2.0" in text for text in listings) == [False, True]
+
+
+def test_two_plugins_cannot_give_their_moves_one_name():
+    def moves(module):
+        def step(p, x):
+            return p + x
+
+        step.__module__ = module
+        return rietrans.extend.Moves("test_taken", "n, n", shift=step, offset=step, embed=abs)
+
+    moves("first"), moves("first")  # as when a notebook's cell runs again
+    with pytest.raises(ValueError, match="named test_taken_shift already"):
+        moves("second")

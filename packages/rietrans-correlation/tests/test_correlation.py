@@ -133,7 +133,7 @@ def test_off_logs_gradient_does_not_come_from_its_steps(monkeypatch, with_gradie
 
 def test_a_search_that_fails_says_so(monkeypatch):
     monkeypatch.setattr(_unit_diagonal, "_NEWTON_STEPS", 1)
-    with pytest.warns(UserWarning, match="exp0 did not converge"):
+    with pytest.raises(RuntimeError, match="exp0 did not converge"):
         OffLog(5).exp0(torch.randn(10))
 
 

@@ -171,14 +171,14 @@ def test_no_run_is_reused_for_the_same_numbers_in_another_shape(reproduce, data)
 def test_a_misspelt_split_is_not_passed_over_in_silence(data):
     x, y = signals()
     own_set(data, x=x, y=y, splits=np.arange(40) % 3)
-    with pytest.warns(UserWarning, match="so one is drawn; `splits` is not used"):
+    with pytest.raises(ValueError, match="no `split`, but `splits`"):
         read_samples(data / "radar")
 
 
-def test_time_before_channels_is_pointed_out(data):
+def test_time_before_channels_is_refused(data):
     x, y = signals()
     own_set(data, x=x.swapaxes(1, 2), y=y)
-    with pytest.warns(UserWarning, match=r"50 channels of 6 .*\[N, time, channels\]"):
+    with pytest.raises(ValueError, match=r"50 channels of 6 .*\[N, time, channels\]"):
         read_samples(data / "radar")
 
 

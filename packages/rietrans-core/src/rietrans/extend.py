@@ -9,6 +9,7 @@
 from rietrans._geometry.arithmetic import Arithmetic
 from rietrans._geometry.average import Average
 from rietrans._geometry.rows import RowArithmetic
+from rietrans._geometry.solvers import conjugate_gradients
 from rietrans._geometry.staged import StagedManifold
 from rietrans.kernels.checks import raise_where
 from rietrans.kernels.fields import gather_fields
@@ -27,6 +28,7 @@ __all__ = [
     "RowArithmetic",
     "StagedManifold",
     "arc_ratio",
+    "conjugate_gradients",
     "dot",
     "fading",
     "formula",

@@ -4,21 +4,16 @@ Its derivatives come from that equation, not from the steps. Each sample stops o
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from rietrans.extend import Operator
+from rietrans.extend import Operator, conjugate_gradients
 from rietrans.linalg import eigh, expm_derivative
 from rietrans_correlation._matrices import LEAST, damping, diagonal, entries, extremes, ridge
 
-_NEWTON_STEPS, _LINEAR_STEPS = 50, 300
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(-1, keepdim=True)
+_NEWTON_STEPS = 50
 
 
 def _solve(values: Tensor, vectors: Tensor, target: Tensor, tolerance: float) -> Tensor:
@@ -30,19 +25,12 @@ def _solve(values: Tensor, vectors: Tensor, target: Tensor, tolerance: float) ->
     row, column = values.unsqueeze(-1), values.unsqueeze(-2)
     gap = (row - column).abs().clamp_min(1e-30)
     slopes = row.maximum(column).exp() * (-gap).expm1() / -gap
-    scale = target.abs().amax(-1, keepdim=True).clamp_min(1e-300)
-    solution, residual = 0 * target, target / scale
-    direction, size = residual, _dot(residual, residual)
-    for _ in range(_LINEAR_STEPS):
-        if not (moving := size > tolerance**2).any():
-            break
+
+    def change(direction: Tensor) -> Tensor:
         turned = vectors.mT * direction.unsqueeze(-2) @ vectors
-        image = (vectors @ (slopes * turned) * vectors).sum(-1)
-        step = torch.where(moving, size / _dot(direction, image), 0)
-        solution, residual = solution + step * direction, residual - step * image
-        before, size = size, _dot(residual, residual)
-        direction = residual + torch.where(moving, size / before, 0) * direction
-    return solution * scale
+        return (vectors @ (slopes * turned) * vectors).sum(-1)
+
+    return conjugate_gradients(change, target, tolerance)
 
 
 def _survey(v: Tensor, d: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -67,7 +55,7 @@ def _unit_diagonal(v: Tensor, eps: float) -> Tensor:
         if (done := done | (least <= near)).all():
             break
     else:
-        warnings.warn("corr-olm: exp0 did not converge, and is inexact", stacklevel=2)
+        raise RuntimeError("corr-olm: exp0 did not converge")
     return d + step
 
 

@@ -163,7 +163,8 @@ def _solve(
         else:
             sums, times = _with_hessian(target, anchor.detach(), _Problem(*given))
             with torch.no_grad():
-                solution = conjugate_gradients(times, target, problem.dtype, problem.processes)
+                tolerance = 32 * torch.finfo(problem.dtype).eps
+                solution = conjugate_gradients(times, target, tolerance, problem.processes)
         if not varied:
             return [solution]
         above = solution, d_cost

@@ -136,7 +136,7 @@ class RowArithmetic(Arithmetic):
         mean, cost = self._unscaled(mean), self._unscaled(self._unscaled(cost))
         waits = not (on_gpu(x) and self.moves.search._kernels(args))
         if waits and any_of(lost := mean[..., :1].isnan(), average._processes):
-            other, less = descend(self, x, average)  # which also starts from a point, and warns
+            other, less = descend(self, x, average)  # which also starts from a point, or raises
             mean, cost = torch.where(lost, other, mean), torch.where(lost[..., 0], less, cost)
             hessian = torch.where(lost.unsqueeze(-1), self._hessian(mean, x, average), hessian)
         return mean, cost, hessian

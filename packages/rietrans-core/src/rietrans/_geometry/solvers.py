@@ -1,6 +1,5 @@
 """The two iterations behind the Fréchet mean. Each sample stops on its own."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -48,10 +47,9 @@ def descend(a: Any, x: Tensor, average: Average) -> tuple[Tensor, Tensor]:
             cost = torch.where(failed & ~again, less, cost)
             mean, failed = torch.where(_per_point(a, failed & ~again), second, mean), failed & again
     if failed.any():
-        warnings.warn(
-            f"{a.manifold}: the search for a mean did not converge, so the result is not the mean "
-            f"({int(failed.sum())} of {failed.numel()}); the points may be too far out or apart",
-            stacklevel=2,
+        raise RuntimeError(
+            f"{a.manifold}: the search for a mean did not converge ({int(failed.sum())} of "
+            f"{failed.numel()}); the points may be too far out or apart"
         )
     return mean, cost.squeeze(-1)
 
@@ -101,16 +99,29 @@ def _descend_from(
 
 
 def conjugate_gradients(
-    apply: Callable[[Tensor], Tensor], target: Tensor, dtype: torch.dtype, group: str | None
+    apply: Callable[[Tensor], Tensor], target: Tensor, tolerance: float, _group: str | None = None
 ) -> Tensor:
-    """Solve a symmetric system on the last axis, to the precision of `dtype`."""
+    """Solve positive definite systems that are given as a product, each on its own.
+
+    It branches on values, so call it inside an `Operator`. A system that 200 steps don't solve
+    raises `RuntimeError`.
+
+    Args:
+        apply: Multiplies vectors [..., n] by their systems' matrices.
+        target: The right-hand sides, [..., n].
+        tolerance: The residual at which to stop, as a share of the target's length.
+
+    Examples:
+        >>> rietrans.extend.conjugate_gradients(lambda v: 4 * v, torch.ones(2), 1e-6)
+        tensor([0.2500, 0.2500])
+    """
     scale = target.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(target.dtype).tiny)
     solution = 0 * target
     residual = direction = target / scale  # or the squares of a small gradient would underflow
     first = size = _dot(residual, residual)
-    enough = size * (32 * torch.finfo(dtype).eps) ** 2
+    enough = size * tolerance**2
     for _ in range(_STEPS):
-        if not any_of(moving := size > enough, group):
+        if not any_of(moving := size > enough, _group):
             break
         image = apply(direction)
         step = torch.where(moving, size / _dot(direction, image), 0)
@@ -118,6 +129,9 @@ def conjugate_gradients(
         before, size = size, _dot(residual, residual)
         direction = residual + torch.where(moving, size / before, 0) * direction
     else:
-        if (size > 1e-8 * first).any():
-            warnings.warn("the gradient of a mean did not converge, and is inexact", stacklevel=2)
+        if (size > enough.maximum(1e-8 * first)).any():
+            raise RuntimeError(
+                "conjugate gradients did not converge; the system is nearly singular, as for the "
+                "gradient of a mean that is not unique"
+            )
     return solution * scale

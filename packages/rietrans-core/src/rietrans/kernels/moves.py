@@ -109,6 +109,7 @@ class Moves:
             held, floats = self._example or (lambda x, *_: x), args[len(kinds) + own :]
             return [held(t, *floats) if k == "x" else t for k, t in zip(kinds, args, strict=False)]
 
+        function.__module__ = self._shift.__module__  # whose names no other module may take
         lengths, name = [self._lengths[kind] for kind in kinds], f"{self._name}_{name}"
         definition = Definition(name, function, lengths, own + self._floats, summed, example)
         self.formulas.append(made := Formula(definition, two=summed and bool(own)))

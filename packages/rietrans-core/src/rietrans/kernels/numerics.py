@@ -1,7 +1,6 @@
 """Small building blocks that keep values and gradients finite."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -17,20 +16,17 @@ from rietrans._torch.transforms import may_branch as may_branch
 
 
 def widest_dtype(like: Tensor) -> torch.dtype:
-    """The most precise dtype on the device of `like`."""
-    if like.device.type != "mps":
-        return torch.float64
-    if not torch.compiler.is_compiling():
-        warnings.warn(
+    """float64, which the device of `like` must have."""
+    if like.device.type == "mps":
+        raise ValueError(
             "rietrans does not support MPS, which lacks the float64 and the eigensolver that its "
-            "accuracy rests on; use the CPU or CUDA",
-            stacklevel=1,
+            "accuracy rests on; use the CPU or CUDA"
         )
-    return torch.float32
+    return torch.float64
 
 
 def to_widest(x: Tensor) -> Tensor:
-    """`x` in the most precise dtype of its device."""
+    """`x` in float64."""
     return x.to(widest_dtype(x))
 
 

@@ -1,7 +1,6 @@
 """Reads labelled samples, and splits them into training, validation and test."""
 
 import itertools
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,10 +94,9 @@ def _users_own(path: Path) -> Samples:
     elif "offsets" not in a and x.ndim == 3:
         items = list(_tensor(x).mT)
         if x.shape[1] > x.shape[2]:
-            warnings.warn(
-                f"{path.name} is read as {x.shape[1]} channels of {x.shape[2]} time steps; if x is "
-                "[N, time, channels], swap its last two axes",
-                stacklevel=1,
+            raise ValueError(
+                f"x has {x.shape[1]} channels of {x.shape[2]} time steps; if it is [N, time, "
+                "channels], swap its last two axes, and otherwise give the covariances"
             )
     else:
         raise ValueError(
@@ -106,9 +104,8 @@ def _users_own(path: Path) -> Samples:
             f"[N, time], or with `offsets` frames [frames, joints, 3]; got {list(x.shape)}"
         )
     if "split" not in a and (unused := sorted(a.keys() - {"x", "y", "offsets"})):
-        warnings.warn(
-            f"{path.name} has no `split`, so one is drawn; `{unused[0]}` is not used", stacklevel=1
-        )
+        # It may be a misspelt split, or subjects, whom a drawn split would divide.
+        raise ValueError(f"there is no `split`, but `{unused[0]}`; add the one or remove the other")
     split = a.get("split", np.full(len(items), TRAINING))
     for name, array in (("y", y), ("split", split)):
         if array.shape != (len(items),):

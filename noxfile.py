@@ -139,7 +139,8 @@ def gpu(session: nox.Session) -> None:
 def gpu_wheels(session: nox.Session) -> None:
     """In dist/gpu, what tests-gpu/run.py needs beside torch and pytest, for use offline."""
     shutil.rmtree("dist/gpu", ignore_errors=True)
-    pure = "pytest-xdist", "execnet", "click", "rich", "markdown-it-py", "mdurl", "filelock"
+    pure = ["pytest-xdist", "execnet", "click", "rich", "markdown-it-py", "mdurl", "filelock"]
+    pure += ["lazy-loader"]
     folders = [f"./{package}" for package in PACKAGES]
     session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir=dist/gpu", *folders, *pure)
 

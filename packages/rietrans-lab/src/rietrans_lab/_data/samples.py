@@ -201,3 +201,8 @@ def check_like(x: Array, kind: Kind, shape: tuple[int, ...], estimator: str) -> 
         )
     if kind == "signals" and given[2] == given[1] != shape[2] and not asymmetric(x).any():
         raise ValueError("the model was trained on signals, but x holds covariances; give signals")
+
+
+def some(count: int, most: int) -> Array:
+    """A fixed sample of rows, in order. Evenly spaced ones might miss a class that alternates."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])

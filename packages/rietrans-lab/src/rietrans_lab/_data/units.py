@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.ma import MaskedArray
 
-from rietrans_lab._data.samples import Array
+from rietrans_lab._data.samples import Array, some
 
 # How far beyond the training data most samples may lie, as a factor or in a feature's standard
 # deviations. The fewer they are, the likelier is an artefact.
@@ -20,10 +20,7 @@ _NUMBERS_LOOKED_AT = 1 << 20
 
 
 def _some(levels: Array) -> Array:
-    most = max(100, _NUMBERS_LOOKED_AT // levels.shape[1])
-    if len(levels) <= most:
-        return levels
-    return levels[np.random.default_rng(0).choice(len(levels), most, replace=False)]
+    return levels[some(len(levels), max(100, _NUMBERS_LOOKED_AT // levels.shape[1]))]
 
 
 def _logarithms(levels: Array) -> MaskedArray:

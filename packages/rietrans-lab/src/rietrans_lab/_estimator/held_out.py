@@ -10,11 +10,6 @@ from rietrans_lab._data.samples import Array
 _PARTS = 3
 
 
-def some(count: int, most: int) -> Array:
-    """A fixed sample of rows, in order. Evenly spaced ones might miss a class that alternates."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
 def _numbered_thirds(labels: Array) -> Array:
     """Each one's third of its class, from the last. -1 for one that is alone in its class."""
     part = np.full(len(labels), -1)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from rietrans_lab._data.samples import some
 from rietrans_lab._data.trials import Trials
-from rietrans_lab._estimator.held_out import some
 from rietrans_lab.signals import LearnedFilters
 
 _RIDGE = 0.1

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from rietrans_lab._data.samples import some
 from rietrans_lab._data.trials import Trials
-from rietrans_lab._estimator.held_out import some
 from rietrans_lab._signals.learned import Learned
 from rietrans_lab._signals.network import SignalNetwork
 from rietrans_lab._signals.views import Moments

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
-from rietrans_lab._data.samples import Array
-from rietrans_lab._estimator.held_out import shuffled_thirds, some
+from rietrans_lab._data.samples import Array, some
+from rietrans_lab._estimator.held_out import shuffled_thirds
 
 _PENALTIES = np.logspace(-3, 3, 13)  # in units of a trial's mean squared distance from the centre
 _ENOUGH_HELD_OUT = 600

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rietrans import nn
 from rietrans.plugins import FrontEnd
+from rietrans_lab._data.samples import some
 from rietrans_lab._data.trials import Trials
-from rietrans_lab._estimator.held_out import some
 from rietrans_lab._estimator.network import Layout, Network
 from rietrans_lab._signals.random_filters import BANKS, FILTERS, RandomFilters
 from rietrans_lab._signals.sizes import Sizes, spd_manifold

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import tempfile
 from unittest import mock
@@ -160,8 +161,10 @@ def test_an_empty_cache_of_ones_choice_is_not_passed_over(cache, monkeypatch):
     assert "1 compiled" in compile_("line").stdout
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_only_a_terminal_is_told_of_compilation_and_only_once(terminal, cache, capsys, monkeypatch):
+@pytest.mark.parametrize("place", ["terminal", "notebook", "log"])
+def test_a_person_sees_the_kernels_counted_in_a_line_that_is_then_cleared(
+    place, cache, capsys, monkeypatch
+):
     def said_by_a_new_process():
         monkeypatch.setattr(listener, "_listeners", [listener.Listener()])
         count = unloaded_kernel()
@@ -170,6 +173,10 @@ def test_only_a_terminal_is_told_of_compilation_and_only_once(terminal, cache, c
         assert not out
         return err
 
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
-    assert said_by_a_new_process().count("`rietrans compile`") == terminal
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
+    if place == "notebook":
+        monkeypatch.setitem(sys.modules, "ipykernel", None)
+    said = said_by_a_new_process()
+    shown = r"(?:\rrietrans: compiling kernel (\d) .*, \d+ s so far\r\r +\r)" * 2
+    assert said == "" if place == "log" else re.fullmatch(shown, said).groups() == ("1", "2")
     assert said_by_a_new_process() == ""

@@ -3,21 +3,20 @@
 import contextlib
 import dataclasses
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
 import click
-from rich.console import Console
-from rich.progress import Progress
 
 from rietrans_hierarchy._embed import MOST_DIM, embed_hierarchy
 from rietrans_hierarchy._embedding import FILES, HierarchyEmbedding, claim
 from rietrans_hierarchy._files import Form, read_hierarchy
 from rietrans_lab.edges import edge_options
 from rietrans_lab.files import first_among
-from rietrans_lab.internal import note_lookalikes
+from rietrans_lab.internal import note_lookalikes, progress_bar
 
 _ROWS = {"": "ancestors", "direct_": "direct edges", "euclidean_": "ancestors, Euclidean packing"}
 
@@ -33,14 +32,13 @@ def _note(message: str) -> None:
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and in a log a line for each stage and every ten seconds."""
-    console, last, told = Console(stderr=True), "", 0.0
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("reading", total=None)
+    last, told = "", 0.0
+    with progress_bar("reading") as bar:
 
         def show(stage: str, done: int, total: int) -> None:
             nonlocal last, told
-            bar.update(task, description=stage, completed=done, total=total)
-            if not console.is_terminal and (stage != last or time.monotonic() > told + 10):
+            bar(stage, done, total)
+            if not sys.stderr.isatty() and (stage != last or time.monotonic() > told + 10):
                 last, told = stage, time.monotonic()
                 _tell(f"{stage}: {done / total:.0%}" if done else f"{stage} ...")
 

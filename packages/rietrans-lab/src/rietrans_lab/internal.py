@@ -1,5 +1,6 @@
-"""The readers and writers that `rietrans-hierarchy` shares with lab, whose version it pins."""
+"""What `rietrans-hierarchy` shares with lab, whose version it pins."""
 
+from rietrans_lab._cli.progress import progress_bar
 from rietrans_lab._formats.cells import MISSING
 from rietrans_lab._formats.csv_output import write_csv
 from rietrans_lab._formats.opening import format_of, read_text, reporting_damage
@@ -16,6 +17,7 @@ __all__ = [
     "first_row",
     "format_of",
     "note_lookalikes",
+    "progress_bar",
     "read_tensors",
     "read_text",
     "reporting_damage",

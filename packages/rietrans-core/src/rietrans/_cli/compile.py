@@ -21,13 +21,12 @@ class _NoCache(click.ClickException):
 
 class _Tally(Listener):
     def __init__(self) -> None:
-        self.compiled = 0
         self.folders: set[str] = set()
 
     def compiling(self, module: str, folder: str | None) -> None:
         if folder is None:
             raise _NoCache(f"no cache folder for {module} is writable; {_ADVICE}")
-        self.compiled += 1
+        super().compiling(module, folder)
 
     def cached(self, folder: str) -> None:
         self.folders.add(folder)
@@ -61,20 +60,20 @@ def compile_kernels(ctx: click.Context, names: tuple[str, ...], dtypes: tuple[st
     tally, failed = _Tally(), []
     for name in dict.fromkeys(names or rietrans.manifolds()):
         for dtype in dict.fromkeys(dtypes):
-            click.echo(f"{name}, {dtype}: ", nl=False)
-            before, start = tally.compiled, time.monotonic()
+            label, before, start = f"{name}, {dtype}:", tally._count, time.monotonic()
             try:
                 with listening(tally), torch.random.fork_rng([]):
                     torch.manual_seed(0)
                     rehearse(name, getattr(torch, dtype))
             except Exception as error:  # a plugin's geometry can raise anything
                 if isinstance(error, _NoCache) or ctx.find_root().params.get("traceback"):
-                    click.echo("FAILED")
+                    click.echo(f"{label} FAILED")
                     raise
-                click.echo(f"FAILED, {type(error).__name__}: {error}")
+                click.echo(f"{label} FAILED, {type(error).__name__}: {error}")
                 failed.append(name)
             else:
-                click.echo(f"{tally.compiled - before} compiled, {time.monotonic() - start:.0f} s")
+                seconds = time.monotonic() - start
+                click.echo(f"{label} {tally._count - before} compiled, {seconds:.0f} s")
     if tally.folders:
         click.echo("\n  ".join([f"The cache, for the CPU {CPU}, is in", *sorted(tally.folders)]))
     if failed:

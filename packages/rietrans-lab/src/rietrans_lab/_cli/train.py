@@ -8,14 +8,12 @@ from typing import Any, get_args
 
 import click
 import torch
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
 
 import rietrans
 from rietrans.plugins import Kind, PluginError, front_ends, suits
 from rietrans_lab._cli.comparison import Comparison
 from rietrans_lab._cli.options import FILE, reading_options, take_source
+from rietrans_lab._cli.progress import progress_bar
 from rietrans_lab._cli.report import score_text, show_results, write_results
 from rietrans_lab._cli.run_folder import RunFolder
 from rietrans_lab._cli.tasks import read_source
@@ -43,12 +41,9 @@ def _tell(team: Team, message: str) -> None:
 
 @contextlib.contextmanager
 def _session(team: Team, folder: RunFolder | None, name: str) -> Iterator[Session]:
-    console = Console(stderr=True)
-    hidden = not (team.leads and console.is_terminal)
-    with Progress(console=console, transient=True, disable=hidden) as bar:
-        task = bar.add_task(escape(name), total=None)
+    with progress_bar(name, team.leads) as show:
         yield Session(
-            progress=lambda done, epochs: bar.update(task, completed=done, total=epochs),
+            progress=functools.partial(show, name),
             checkpoint=folder.checkpoint(name) if folder else None,
             _team=team,
         )

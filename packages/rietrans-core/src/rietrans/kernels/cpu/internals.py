@@ -86,6 +86,7 @@ class _Cache(NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, *args: Any) -> None:
+        listener().compiled()
         if self._own is None:
             return
         try:

@@ -8,7 +8,7 @@ hooks: [docs/hooks.py]
 theme:
   name: material
   font: false
-  features: [navigation.sections, content.code.copy]
+  features: [navigation.sections, navigation.prune, navigation.footer, content.code.copy]
 extra_css: [site.css]
 validation:
   omitted_files: warn
@@ -26,10 +26,16 @@ plugins:
             merge_init_into_class: true
             # Named tuples and torch's own constructors have no signature in the sources.
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
-            members_order: __all__
-            filters: ["!^_", "!^forward_points$"]
+            separate_signature: true
+            show_bases: false
+            members_order: source
 nav:
   - Quick start: index.md
+  - Tutorials:
+      - tutorials/first-network.md
+      - tutorials/signals.md
+      - tutorials/hierarchy.md
+      - glossary.md
   - Using it:
       - choosing.md
       - layers.md
@@ -51,5 +57,7 @@ nav:
   - Extending it:
       - plugins.md
       - architecture.md
-  - promises.md
-  - api.md
+  - Releases:
+      - changelog.md
+      - promises.md
+# docs/hooks.py adds the reference.

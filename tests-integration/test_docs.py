@@ -8,13 +8,15 @@ import types
 from pathlib import Path
 
 import click
+import matplotlib
 import pytest
+from matplotlib.image import imread
 
 from rietrans._cli import main
 
 ROOT = Path(__file__).parents[1]
 RELEASED = Path(__file__).parent / "manual-0.2.0"
-
+BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 
 PAGES = {
     page.name: page.read_text(encoding="utf-8")
@@ -23,7 +25,7 @@ PAGES = {
 EXAMPLES = {
     code: f"{name}-{number}"
     for name, text in PAGES.items()
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    for number, code in enumerate(BLOCK.findall(text))
 }
 COMMANDS = re.findall(r"(?m)^ *(?:\$ )?rietrans ([a-z]+\b.*)", "".join(PAGES.values()))
 
@@ -44,6 +46,20 @@ def test_the_example_runs(code, request, monkeypatch):
     monkeypatch.setitem(sys.modules, "example", module := types.ModuleType("example"))
     exec(code, vars(module))
     assert {"rietrans", "rietrans_lab", "rietrans_hierarchy"} & set(vars(module))
+
+
+TUTORIALS = {"first-network": 0.8, "signals": 0.75, "hierarchy": 1}  # the least accuracy
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda p: p.stem)
+def test_the_tutorial_runs_in_order_and_draws_its_picture(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    exec("".join(BLOCK.findall(page.read_text(encoding="utf-8"))), names := {})
+    assert names["accuracy"] >= TUTORIALS[page.stem]
+    picture = page.with_suffix(".png")
+    assert imread(picture.name).std() > 0.05
+    assert picture.exists()
 
 
 # The data, and the least test accuracy: Cora's is required, and the others are far above chance.

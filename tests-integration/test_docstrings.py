@@ -12,20 +12,8 @@ import torch
 
 import rietrans
 
-MODULES = [
-    *(f"rietrans{part}" for part in ("", ".nn", ".linalg", ".testing", ".plugins", ".extend")),
-    *(f"rietrans_{part}" for part in ("hyperbolic", "spd", "grassmann", "sphere", "lab")),
-    "rietrans_correlation",
-    "rietrans_rotation",
-    "rietrans_hierarchy",
-    "rietrans_lab.training",
-    "rietrans_lab.signals",
-    "rietrans_lab.edges",
-    *(f"rietrans_paper.{part}" for part in ("hyperbolic", "spd", "grassmann", "skeleton")),
-    "rietrans_paper.prepare",
-]
-
-TOOLS = rietrans.nn.Layer, rietrans.extend.StagedManifold
+_INDEX = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+MODULES = [*re.findall(r"(?m)^\| `(\S+)` \|", _INDEX), "rietrans_paper.prepare"]
 
 
 def ours(item):
@@ -58,7 +46,7 @@ def test_the_docstring_is_complete(name):
         arguments = inspect.signature(function).parameters
         assert "Args:" in text or all(a == "self" or a.startswith("_") for a in arguments)
     if is_class and issubclass(item, torch.nn.Module) and not inspect.isabstract(item):
-        assert "Shape:" in text or item in TOOLS
+        assert "Shape:" in text or item is rietrans.extend.StagedManifold
     assert "Examples:" in text
 
 

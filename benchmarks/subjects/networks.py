@@ -31,9 +31,9 @@ def resnet(mean: str = "frechet") -> dict[str, Step]:
         model = models.with_drawn_biases(models.resnet(name, mean))
         steps[name] = cycling(model, list(map(models.as_points, images)))
     if importlib.util.find_spec("hypll"):
-        from benchmarks.subjects import hypll_resnet
+        from benchmarks.subjects import hypll_networks
 
-        steps["hypll"] = cycling(hypll_resnet.ResNet(midpoint=mean == "centroid"), images)
+        steps["hypll"] = cycling(hypll_networks.ResNet(midpoint=mean == "centroid"), images)
     return steps
 
 
@@ -79,7 +79,12 @@ def _heads() -> dict[str, torch.nn.Module]:
 
 def head() -> dict[str, Step]:
     x = torch.randn(256, 128) / 128**0.5
-    return {name: cycling(model, [x]) for name, model in _heads().items()}
+    steps = {name: cycling(model, [x]) for name, model in _heads().items()}
+    if importlib.util.find_spec("hypll"):
+        from benchmarks.subjects import hypll_networks
+
+        steps["hypll"] = cycling(hypll_networks.Head(), [x])
+    return steps
 
 
 def one_sample() -> dict[str, Step]:

@@ -24,17 +24,20 @@ class RiemannianClassifier(Classifying, NetworkEstimator):
         geometry: A name from `rietrans.manifolds()`.
         kind: What a sample is. `"auto"` reads [N, d] as `"vectors"`, [N, (C), n, n] as
             `"covariances"`, and any other [N, (C), channels, time] as `"signals"`.
-        hidden: The least number of coordinates in a hidden layer. None suits it to the geometry.
+        hidden: The least number of coordinates in a hidden layer. None suits it to the geometry,
+            with at least one for each class.
         depth: The number of hidden layers. 0 leaves the `MLR` alone.
         batch_norm: Whether `BatchNorm` follows each `Linear`.
         epochs: None is 20, or as many as make 300 steps.
         batch_size: The most samples in a step.
-        learning_rate: AMSGrad's rate at the start. It falls to zero along a cosine.
+        learning_rate: AMSGrad's rate at the start. It falls to zero along a cosine. With
+            `depth=0` and few inputs it is up to ten times that.
         alpha: The L2 penalty against the summed loss, like 1 / C in logistic regression.
-            `"auto"` chooses it by cross-validation, with up to 21 more fits.
+            `"auto"` tries the powers of ten from 0.01 to 10,000 in up to three folds, which divide
+            no group and no equal samples, and interpolates the held-out loss.
         class_weight: None, `"balanced"`, or weights by label, where a missing one is 1.
-        device: Where to train. The fitted model lives on the CPU.
-        random_state: For the initial weights and the batches.
+        device: Where to train; only the CPU is tested. The fitted model lives on the CPU.
+        random_state: For the initial weights and the batches. torch's generator stays as it was.
         missing: `"median"` fills each NaN with the training median of its feature or channel.
         check_units: Whether a prediction refuses samples that are plainly in other units.
         one_domain_per_call: After a fit with `domains`, whether a call without them is one new

@@ -38,6 +38,10 @@ class Layer(torch.nn.Module):
     input that is points through `take_points`, and returns `Points` or a plain tensor. It then
     takes and gives tensors as any module does, and `Points` within a `Sequential` or a `Residual`.
 
+    Shape:
+        Called alone, from [..., *source.point_shape] to [..., *target.point_shape]. Those
+        are the manifolds that it names in `take_points` and in the `Points` that it returns.
+
     Examples:
         >>> from rietrans.nn import Layer, Points
         >>> class Halfway(Layer):
@@ -49,6 +53,10 @@ class Layer(torch.nn.Module):
         ...         return Points.from_coords(self.manifold, x.coords() / 2, x.bound / 2)
         >>> Halfway(rietrans.manifold("spd-lem", 1))(torch.tensor([[9.0]])).round(decimals=4)
         tensor([[3.]])
+        >>> m = rietrans.manifold("poincare", 4)
+        >>> model = rietrans.nn.Sequential(rietrans.nn.Exp0(m), Halfway(m), rietrans.nn.MLR(m, 3))
+        >>> model(torch.randn(8, 4)).shape  # no point of the ball is formed on the way
+        torch.Size([8, 3])
     """
 
     _takes_sparse = False
@@ -57,7 +65,7 @@ class Layer(torch.nn.Module):
     """`forward_points`, if a ReLU is next. It may do that too, and then says so in its `Points`."""
 
     def forward_points(self, *args: Any, **kwargs: Any) -> Any:
-        """The layer's work."""
+        """The layer's work, from tensors or `Points` to `Points` or a tensor."""
         raise NotImplementedError(f"{type(self).__name__} needs a method forward_points")
 
     @functools.wraps(lambda self, x: None, assigned=())  # torch.export reads the arguments' names
@@ -87,7 +95,7 @@ class Layer(torch.nn.Module):
         cls._points_named = cls.forward_points
 
     def take_points(self, x: Tensor | Points, manifold: Manifold) -> Points:
-        """An input as points of `manifold`, after the checks that every layer makes."""
+        """`Points`, or a tensor [..., *point], as `Points` of `manifold`, after every check."""
         taken = self._taken_points(x, manifold)
         if self.training and not traced() and self._untrained:
             # Coordinates that are handed on are a layer's own work, which no user can scale.

@@ -26,11 +26,19 @@ class Points:
         manifold: Where they lie.
         x: The points, as the manifold stores them.
 
+    Shape:
+        `x` and `points()` are [..., *manifold.point_shape]. `coords()`, and the `c` of
+        `from_coords`, are [..., manifold.dim]. `held(a)` is [..., *a.shape].
+
     Attributes:
         bound: No point's coordinates are longer than this.
 
     Examples:
-        >>> m = rietrans.manifold("klein", 2)
+        >>> spd = rietrans.manifold("spd-lem", 3)
+        >>> x = rietrans.nn.Points(spd, spd.random(8))
+        >>> x.points().shape, x.coords().shape
+        (torch.Size([8, 3, 3]), torch.Size([8, 6]))
+        >>> m = rietrans.manifold("klein", 2)  # which in float32 holds no point beyond 8
         >>> x = rietrans.nn.Points.from_coords(m, torch.tensor([30.0, 0]))
         >>> x.coords(), m.log0(x.points()).round()
         (tensor([30.,  0.]), tensor([8., 0.]))

@@ -1,4 +1,4 @@
-"""The ResNet of `models` from hypll's layers on the Poincaré ball."""
+"""The ResNet and the head of `models` from hypll's layers on the Poincaré ball."""
 
 import itertools
 
@@ -8,6 +8,10 @@ from hypll.manifolds.poincare_ball import Curvature, PoincareBall
 from hypll.tensors import TangentTensor
 
 from benchmarks.subjects.models import WIDTHS
+
+
+def _ball() -> PoincareBall:
+    return PoincareBall(Curvature(1.0, constraining_strategy=lambda c: c))
 
 
 class _Block(torch.nn.Module):
@@ -34,7 +38,7 @@ class ResNet(torch.nn.Module):
 
     def __init__(self, midpoint: bool) -> None:
         super().__init__()
-        self.ball = ball = PoincareBall(Curvature(1.0, constraining_strategy=lambda c: c))
+        self.ball = ball = _ball()
         self.body = torch.nn.Sequential(
             hypll.nn.HConvolution2d(3, WIDTHS[0], 3, ball, padding=1),
             *(_Block(*pair, ball, midpoint) for pair in itertools.pairwise([WIDTHS[0], *WIDTHS])),
@@ -45,3 +49,16 @@ class ResNet(torch.nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         x = self.ball.expmap(TangentTensor(images, man_dim=1, manifold=self.ball))
         return self.classify(self.body(x).squeeze()).tensor
+
+
+class Head(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ball = ball = _ball()
+        hidden = [
+            f for _ in range(3) for f in (hypll.nn.HLinear(128, 128, ball), hypll.nn.HReLU(ball))
+        ]
+        self.body = torch.nn.Sequential(*hidden, hypll.nn.HLinear(128, 10, ball))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.body(self.ball.expmap(TangentTensor(x, man_dim=1, manifold=self.ball))).tensor

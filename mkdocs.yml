@@ -46,6 +46,7 @@ nav:
       - signals.md
       - hierarchies.md
       - training.md
+      - files.md
       - pytorch.md
       - migrating.md
       - geoopt.md
@@ -56,6 +57,7 @@ nav:
       - paper.md
   - Extending it:
       - plugins.md
+      - fast-plugins.md
       - architecture.md
   - Releases:
       - changelog.md

@@ -1,6 +1,5 @@
 """For `nox -s docs`: the README as the first page, the reference pages, and formulas as MathML."""
 
-import posixpath
 import re
 from collections import Counter
 from pathlib import Path
@@ -8,9 +7,11 @@ from pathlib import Path
 import griffe
 from latex2mathml.converter import convert
 from mkdocs.structure.files import File
+from mkdocs.utils import get_relative_url
 
 ROOT = Path(__file__).parents[1]
 MODULES = re.findall(r"(?m)^\| `(\S+)` \|", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
+HIDDEN = re.compile("_|[gs]et_extra_state|named_modules")
 
 _loader = griffe.GriffeLoader(search_paths=sorted(ROOT.glob("packages/*/src")))
 for _package in dict.fromkeys(module.partition(".")[0] for module in MODULES):
@@ -52,11 +53,12 @@ def _class_page(name):
         if base is not item and base.canonical_path in CLASSES:
             inherits = f"It also has the members of `{CLASSES[base.canonical_path]}`."
             break
-        members |= {n: None for n, m in base.members.items() if m.docstring and n[0] != "_"}
+        members |= {n: None for n, m in base.members.items() if m.docstring and not HIDDEN.match(n)}
     options = (
         f"      members: {list(members)}\n      inherited_members: true\n      heading_level: 1"
     )
-    return f"::: {name}\n    options:\n{options}\n\n{inherits}"
+    terms = "[The glossary](../glossary.md) has the terms."
+    return f"::: {name}\n    options:\n{options}\n\n{inherits} {terms}"
 
 
 def _names_in(module):
@@ -96,21 +98,23 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, page, **_):
-    folder = posixpath.dirname(page.file.src_uri)
-
-    def linked(match):
-        if (target := LINKS.get(match[1])) is None:
-            return match[0]
-        return f"[{match[0]}]({posixpath.relpath(target, folder or '.')})"
-
-    if not folder:  # the site doesn't hold the rest of the repository
+    if "/" not in page.file.src_uri:  # the site doesn't hold the rest of the repository
         markdown = markdown.replace("](../CHANGELOG.md", "](changelog.md")
         markdown = re.sub(r"\[([^]]*)\]\(\.\./[^)]*\)", r"\1", markdown)
-    # Blocks of code, headings and links are matched only to be passed over.
-    markdown = re.sub(r"(?ms)^```.*?^```|^#[^\n]*|\[[^]`]*`[^]]*\]\(|`([^`\n]+)`", linked, markdown)
     return re.sub(
         r"```math\n(.*?)\n```",
         lambda match: f"<p>{convert(match[1], display='block')}</p>",
         markdown,
         flags=re.DOTALL,
     )
+
+
+def on_page_content(html, page, **_):
+    def linked(match):
+        if (target := LINKS.get(match[2], page.file.src_uri)) == page.file.src_uri:
+            return match[0]
+        path, mark, anchor = target.replace(".md", ".html").partition("#")
+        return f'<a href="{get_relative_url(path, page.url)}{mark}{anchor}">{match[0]}</a>'
+
+    # Links, headings and blocks of code are matched only to be passed over.
+    return re.sub(r"(?s)<(a|autoref|h\d|pre)\b.*?</\1>|<code>([\w.]+)</code>", linked, html)

@@ -106,7 +106,10 @@ class Arithmetic:
         return self.log0(x)
 
     def unembed(self, a: Tensor) -> Tensor:
-        """The held points that stand for averages of `embed`, which may be float64. 0 is E."""
+        """The held points that stand for averages of `embed`, which may be float64. 0 is E.
+
+        Its gradient must be finite at zero, and wherever an average has no one nearest point.
+        """
         return self.exp0(a.to(self.dtype))
 
     @property
@@ -133,7 +136,11 @@ class Arithmetic:
         return GAPS(a, b, self.dtype)
 
     def mean(self, x: Tensor, average: Average) -> Tensor:
-        """The Fréchet means of held points, by a search. That of an empty segment is the origin."""
+        """The Fréchet means of held points: the manifold's own `mean`, or else by a search.
+
+        A closed form must sum through `average.of`, since the points may form several segments or
+        lie in several processes. The mean of an empty segment is the origin.
+        """
         return frechet_mean(self, x, average)[0]
 
     def hessian(
@@ -158,7 +165,10 @@ class Arithmetic:
         return weighted.sum(0), (weighted * offsets).sum((0, -1))
 
     def rescale(self, p: Tensor, x: Tensor, scale: Tensor, q: Tensor) -> Tensor:
-        """Batch norm's shift(q, scale · offset(p, x)), for x [N, C] and the others [C]."""
+        """Batch norm's shift(q, scale · offset(p, x)), for x [N, C] and the others [C].
+
+        `BatchNorm` takes one of your own only without a `max_norm` and fading.
+        """
         return self.shift(q, scale.unsqueeze(-1) * self.offset(p, x))
 
     def _nearest(self, x: Tensor, y: Tensor, k: int) -> tuple[Tensor, Tensor]:

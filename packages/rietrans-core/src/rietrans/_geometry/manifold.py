@@ -55,7 +55,9 @@ class Manifold(torch.nn.Module, abc.ABC):
     radius: float = math.inf
     """`log0` undoes `exp0` for coordinates shorter than this."""
     radius_share: float = 0.95
-    """The share of the `radius` within which the layers put their outputs."""
+    """The share of the `radius` within which the layers put their outputs.
+
+    Lower it if responses jump and don't fade."""
     has_edge: bool = False
     """Whether the `radius` is where the manifold ends. If not, it closes up there."""
     unit: float = 1.0
@@ -269,7 +271,10 @@ class Manifold(torch.nn.Module, abc.ABC):
         return c
 
     def dtype_radius(self, dtype: torch.dtype) -> float | Tensor | None:
-        """The length up to which `dtype` holds the point `exp0(c)`; None if it is not known."""
+        """The length up to which `dtype` holds the point `exp0(c)`; None if it is not known.
+
+        `Exp0` then forms each point, and hands on what that keeps.
+        """
         return None
 
     def carry_weight(self, p: Tensor, v: Tensor) -> Tensor:

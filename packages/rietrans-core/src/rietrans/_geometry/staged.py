@@ -65,7 +65,10 @@ class StagedManifold(Manifold):
     def respond_faded(
         self, stage: Stage, fields: Tensor | None, weight: Tensor, bias: Tensor
     ) -> Tensor:
-        """`respond`, with the step from each P to each point put through `fade_step`."""
+        """`respond`, with the step from each P to each point put through `fade_step`.
+
+        A subclass that writes its own response, and neither this nor `fade_step`, does not fade.
+        """
         raise NotImplementedError(f"{self} has stages and a fade_step, so it needs respond_faded")
 
     def response(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

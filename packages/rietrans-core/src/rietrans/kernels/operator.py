@@ -54,7 +54,7 @@ class Operator(Generic[_Result]):
     Call it with all arguments of `reference`, by position. Autograd differentiates the reference,
     and the kernels take over values and first derivatives in reverse mode. A kernel module is
     imported on first use, and holds `forward(*args)` and `backward(needs, grad, *args)`; the
-    manual's page on plugins has the details.
+    manual has the details.
 
     Args:
         name: Recorded graphs hold it as `rietrans::name`, so start it with your plugin's name.

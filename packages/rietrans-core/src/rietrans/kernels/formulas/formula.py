@@ -27,8 +27,8 @@ def formula(
     """Gives a function on the last axis its kernels, for the CPU and the GPU, with their gradients.
 
     The function is plain PyTorch, and runs in float64. It takes tensors, whose other axes
-    broadcast, and then any floats, which reach it as tensors too. The manual's page on plugins
-    lists what it may use. The result has the first tensor's dtype, or the call's `dtype=`.
+    broadcast, and then any floats, which reach it as tensors too. The manual lists what it
+    may use. The result has the first tensor's dtype, or the call's `dtype=`.
 
     Args:
         name: As for `Operator`.

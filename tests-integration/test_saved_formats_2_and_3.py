@@ -1,4 +1,4 @@
-"""What version 0.2.0 stored must keep giving what it gave then. Never regenerate those files."""
+"""What 0.2.0 and 0.3.0 stored must keep giving what it gave then. Never regenerate those files."""
 
 import json
 import shutil
@@ -10,14 +10,17 @@ import torch
 from safetensors.torch import load_file
 
 import rietrans
+import rietrans_hierarchy
 import rietrans_lab
 from rietrans import nn
 from rietrans_grassmann import GrassmannONB, ProjectorLine
 from rietrans_lab.signals import LearnedFilters, SecondMoments
 from rietrans_lab.training._checkpoint import Checkpoint, read_parts
+from rietrans_paper._reproduce.recipes import Experiment
+from rietrans_paper._reproduce.store import kept
 from rietrans_spd import MatrixPower
 
-SAVED = Path(__file__).parent / "format-2"
+HERE = Path(__file__).parent
 GEOMETRIES = {
     "euclidean": lambda: rietrans.manifold("euclidean", 4),
     "poincare": lambda: rietrans.manifold("poincare", 4, curvature=-0.7, learnable=True),
@@ -65,6 +68,14 @@ class Layers(torch.nn.Module):
         return self.rest(self.domains(x, torch.tensor([0, 1, 0])))
 
 
+def limited(m):
+    """The layers that record their limits, and the one that 0.2.0 lacked."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(m, 1, 2, 0.0), 1, nn.LayerNorm(m))
+    moving = nn.Activation(m, torch.nn.Softplus()), nn.Dropout(m), nn.Translation(m)
+    block = nn.Residual(m, nn.Linear(m, m, max_norm=None, fade=False))
+    return nn.Sequential(nn.Embedding(3, m), *moving, nn.BatchNorm(m), block, encoder, nn.MLR(m, 2))
+
+
 MODULES = {name: lambda m=m: Layers(m()) for name, m in GEOMETRIES.items()} | {
     "signals": lambda: torch.nn.Sequential(
         LearnedFilters(3, 2, 5),
@@ -73,49 +84,73 @@ MODULES = {name: lambda m=m: Layers(m()) for name, m in GEOMETRIES.items()} | {
     ),
     "projector-line": lambda: ProjectorLine(GrassmannONB(4, 2)),
 }
+MODULES |= {f"limited-{name}": lambda m=m: limited(m()) for name, m in GEOMETRIES.items()}
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_a_state_dict(name, close):
-    state = load_file(SAVED / "state-dicts" / f"{name}.safetensors")
+def each(pattern):
+    paths = sorted(HERE.glob(f"format-[23]/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda p: p.relative_to(HERE).as_posix())
+
+
+@each("state-dicts/*")
+def test_a_state_dict(path, close):
+    state = load_file(path)
     x, wanted = state.pop("input"), state.pop("output")
-    model = MODULES[name]().eval()
+    model = MODULES[path.stem]().eval()
     model.load_state_dict(state)
     close(model(x), wanted)
 
 
 def outputs(folder, arguments):
     model = rietrans_lab.load(folder)
-    predict = getattr(model, "predict_proba", model.predict)
-    return predict(**arguments)
+    return (model.predict_proba if hasattr(model, "predict_proba") else model.predict)(**arguments)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["regression", "filters", "filters-domains", "domains", "medians", "nodes", "correlations"],
-)
-def test_a_model(name):
-    recorded = json.loads((SAVED / name / "recorded.json").read_bytes())
-    got = outputs(SAVED / name, recorded["arguments"])
+@each("*/model.json")
+def test_a_model(path):
+    recorded = json.loads(path.with_name("recorded.json").read_bytes())
+    got = outputs(path.parent, recorded["arguments"])
     np.testing.assert_allclose(got, recorded["output"], atol=1e-6)
 
 
-@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_a_model_keeps_the_names_of_its_channels():
+    assert list(rietrans_lab.load(HERE / "format-3" / "epochs").channels_) == ["C3", "Cz", "C4"]
+
+
+def test_a_hierarchy():
+    folder = HERE / "format-3" / "hierarchy"
+    found, recorded = rietrans_hierarchy.load(folder), (folder / "recorded.json").read_bytes()
+    for name, wanted in json.loads(recorded).items():
+        got = getattr(found, name)
+        assert (got.tolist() if hasattr(got, "tolist") else got) == wanted
+
+
+@pytest.mark.parametrize(
+    "folder", [*(f"format-{k}/unfinished-run" for k in (1, 2, 3)), "format-3/unfinished-filters"]
+)
 def test_an_unfinished_command(folder, train, tmp_path, monkeypatch):
     """Each release stopped it after an epoch of three, and recorded how it would have ended."""
-    run = shutil.copytree(SAVED.with_name(folder) / "unfinished-run", tmp_path / "run")
+    run = shutil.copytree(HERE / folder, tmp_path / "run")
     recorded = json.loads((run / "recorded.json").read_bytes())
     epochs = []
     monkeypatch.setattr(Checkpoint, "write", lambda self, _: epochs.append(len(self.history.loss)))
-    train(run / "samples.csv", *recorded["options"], "--out", run, "--resume")
-    assert min(epochs) > 1
+    train(*run.glob("samples.*"), *recorded["options"], "--out", run, "--resume")
+    assert epochs[0] == 2
     assert rietrans_lab.load(run).loss_curve_[0] == recorded["first_loss"]
     np.testing.assert_allclose(outputs(run, recorded["arguments"]), recorded["output"], atol=1e-4)
 
 
+def test_a_finished_run_of_the_papers_tables(tmp_path):
+    results = shutil.copytree(HERE / "format-3" / "reproduced", tmp_path / "results")
+    (stored,) = (json.loads(file.read_bytes()) for file in results.rglob("*.json"))
+    (cell,) = Experiment("hnn").cells(["disease"], ["mobius"])
+    run = kept(results, cell, stored["inputs"], stored["code"], lambda: pytest.fail("run again"))
+    assert vars(run).items() >= stored["run"].items()
+
+
 def test_an_unfinished_command_with_filters(train, tmp_path):
     """0.2.0 stopped it after an epoch of three, beside a member that needs no descent now."""
-    run = shutil.copytree(SAVED / "unfinished-filters", tmp_path / "run")
+    run = shutil.copytree(HERE / "format-2" / "unfinished-filters", tmp_path / "run")
     stored = read_parts(run / "unfinished" / "spd-lem%2Bfilters+rhythms.checkpoint")["history"]
     options = "--geometry=spd-lem", "--filters", "--epochs=3", "--out", run, "--resume"
     assert train(run / "trials.npz", *options)[-1]["test"] == 1

@@ -8,6 +8,7 @@ import griffe
 from latex2mathml.converter import convert
 from mkdocs.structure.files import File
 from mkdocs.utils import get_relative_url
+from pymdownx.slugs import slugify
 
 ROOT = Path(__file__).parents[1]
 MODULES = re.findall(r"(?m)^\| `(\S+)` \|", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
@@ -81,6 +82,7 @@ def on_config(config):
             module: [{"Overview": _page(module)}, *({PUBLIC[n].name: _page(n)} for n in classes)]
         }
 
+    config.mdx_configs["toc"]["slugify"] = slugify(case="lower")  # as GitHub makes its anchors
     config.nav.append({"Reference": [{"Modules": "api.md"}, *map(section, MODULES)]})
 
 

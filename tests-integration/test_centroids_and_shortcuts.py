@@ -35,6 +35,12 @@ def test_the_hyperbolic_centroid_holds_as_far_out_as_a_point_does(distance, tole
     assert m.dist(m.centroid(x.expand(3, -1, -1)), x).max() < tolerance
 
 
+def test_the_centroid_of_far_float32_points_stays_among_them(close):
+    m = rietrans.manifold("hyperboloid", 3)
+    x = m.exp0(torch.tensor([10.0, 20, 20]))
+    close(m.log0(m.centroid(x.expand(3, -1))), m.log0(x))
+
+
 def test_the_spheres_centroid_is_the_normalised_average(close):
     m = rietrans.manifold("sphere", 4)
     weights, average = weights_for(x := points(m, 7))

@@ -185,22 +185,32 @@ def test_one_channel_leaves_out_the_geometries_that_need_more(tmp_path, train):
 
 
 @pytest.mark.parametrize("geometry", ["spd-lem", "corr-olm"])
-@pytest.mark.parametrize("change", ["interpolated", "re-referenced"])
+@pytest.mark.parametrize("change", ["dead", "interpolated", "re-referenced", "noisy"])
 @pytest.mark.parametrize("unit", [1, 1e-9])
-def test_covariances_that_are_singular_only_at_prediction_are_filled_in(geometry, change, unit):
+def test_a_direction_that_is_lost_only_at_prediction_is_filled_in(geometry, change, unit):
     x = DATA["signals"] + 2 * coupled()
     x[:, 4] *= unit  # a channel of another kind, which the change leaves alone
     model, others = fitted(geometry, covariances(x)), [0, 1, 2, 3, 5]
     intact = model.score(covariances(x[90:]), Y[90:])
-    if change == "interpolated":
-        x[100:, 3] = x[100:, :3].mean(1)
+    if change in ("dead", "interpolated"):
+        x[100:, 3] = x[100:, :3].mean(1) * (change != "dead")
     else:
         x[100:, others] -= x[100:, others].mean(1, keepdims=True)
+        x[100:, 3] += 0.05 * (change == "noisy") * np.random.default_rng(1).normal(size=(50, 60))
     alone = model.predict_proba(covariances(x[90:100]))
-    with pytest.warns(UserWarning, match="singular, .*but none was in training"):
+    with pytest.warns(UserWarning, match="lack a direction that all had in training"):
         found = model.predict_proba(covariances(x[90:]).astype(np.float32))
     assert (found.argmax(1) == Y[90:]).mean() > intact - 0.1 > 0.8
     np.testing.assert_allclose(found[:10], alone, atol=1e-5)
+
+
+def test_a_dead_channel_is_filled_in_after_training_on_an_average_reference():
+    x = DATA["signals"] - DATA["signals"].mean(1, keepdims=True)
+    model = fitted("spd-lem", x)
+    intact = model.predict(x[90:])
+    x[:, 1] = 0  # the others tell what it was
+    with pytest.warns(UserWarning, match="lack a direction"):
+        assert (model.predict(x[90:]) == intact).all()
 
 
 def test_sets_of_few_long_vectors():

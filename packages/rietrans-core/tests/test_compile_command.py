@@ -180,3 +180,11 @@ def test_a_person_sees_the_kernels_counted_in_a_line_that_is_then_cleared(
     shown = r"(?:\rrietrans: compiling kernel (\d) .*, \d+ s so far\r\r +\r)" * 2
     assert said == "" if place == "log" else re.fullmatch(shown, said).groups() == ("1", "2")
     assert said_by_a_new_process() == ""
+
+
+def test_the_line_is_cleared_after_a_compilation_that_fails(cache, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(listener, "_listeners", [listener.Listener()])
+    with pytest.raises(numba.TypingError):
+        unloaded_kernel()(1.5)
+    assert re.search(r"so far\r\r +\r$", capsys.readouterr().err)

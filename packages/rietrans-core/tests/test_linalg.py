@@ -202,16 +202,3 @@ def test_the_derivative_of_expm_checks_its_direction():
         linalg.expm_derivative(torch.eye(2), torch.eye(3))
     with pytest.raises(TypeError, match="convert one of them"):
         linalg.expm_derivative(torch.eye(2), torch.eye(2).double())
-
-
-@pytest.mark.parametrize("lost", [[1, 0, 0, 0], [1, 1, 1, 1], [[1, 0, 0, 0], [0, 1, 1, 1]]])
-def test_a_typical_covariance_that_lost_directions_is_filled_in_to_itself(lost, close):
-    typical, lost = with_values(0.3, 1, 2, 9), torch.tensor(lost).double().view(-1, 4)
-    kept = torch.eye(4) - lost.pinverse() @ lost
-    x = torch.stack([7 * kept @ typical @ kept, with_values(1, 1, 2, 3), 0 * typical])
-    x = torch.cat([x, torch.full_like(x[:1], math.nan)])
-    filled = linalg.fill_singular(x, typical)
-    close(filled[0], 7 * typical)
-    assert torch.equal(filled[1], x[1])
-    close(filled[2], typical)
-    assert filled[3].isnan().all()

@@ -1,6 +1,7 @@
 """The registry and the command, with plugins installed as pip would install them."""
 
 import pytest
+import torch
 from click.testing import CliRunner
 
 import rietrans
@@ -186,3 +187,15 @@ def test_a_quick_check_leaves_out_compilation():
     assert result.exit_code == 0
     assert "gradients_are_right" in result.stdout
     assert "compile" not in result.stdout
+
+
+@pytest.mark.parametrize("lost", [[1, 0, 0, 0], [1, 1, 1, 1]])
+def test_a_gap_is_filled_as_the_rest_typically_gives_it(lost):
+    root, lost = torch.randn(4, 9).double(), torch.tensor([lost]).double()
+    typical, kept = root @ root.T, torch.eye(4) - lost.pinverse() @ lost
+    x = torch.stack([7 * kept @ typical @ kept, 3 * typical, 0 * typical])[:, None]
+    with pytest.warns(UserWarning, match="lack a direction"):
+        filled = rietrans.plugins.GapFilling(typical[None, None], typical)(x, typical)
+    torch.testing.assert_close(filled[0, 0], 7 * typical)
+    assert torch.equal(filled[1], x[1])
+    torch.testing.assert_close(filled[2, 0], typical)

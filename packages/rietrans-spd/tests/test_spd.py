@@ -351,5 +351,7 @@ def test_the_bures_distance_of_singular_matrices_in_float64(ranks):
     a, b = (torch.randn(20, 5, rank, dtype=torch.float64) for rank in ranks)
     overlap = torch.linalg.svdvals(a.mT @ b).sum(-1)
     wanted = (a.square().sum((1, 2)) + b.square().sum((1, 2)) - 2 * overlap).sqrt()
-    found = rietrans.manifold("spd-bwm", 5).dist(a @ a.mT, b @ b.mT)
-    torch.testing.assert_close(found, wanted, rtol=1e-6, atol=0)  # the floor's root is 3e-8
+    m, x, y = rietrans.manifold("spd-bwm", 5), a @ a.mT, b @ b.mT
+    # The root of the eigenvalues' floor is 3e-8.
+    torch.testing.assert_close(m.dist(x, y), wanted, rtol=1e-6, atol=0)
+    torch.testing.assert_close(m.dist(m.geodesic(x, y, 0.75), y), wanted / 4, rtol=1e-5, atol=0)

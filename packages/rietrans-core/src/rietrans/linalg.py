@@ -17,7 +17,7 @@ from rietrans.kernels.numerics import full_precision, symmetric, to_widest
 from rietrans.kernels.operator import Operator, last_derivative
 from rietrans.kernels.spectrum import EIGH, Spectrum
 
-__all__ = ["eigh", "expm", "expm_derivative", "fill_singular", "logm", "powm", "sqrtm"]
+__all__ = ["eigh", "expm", "expm_derivative", "logm", "powm", "sqrtm"]
 
 
 def _square(name: str, x: Tensor) -> Tensor:
@@ -159,48 +159,3 @@ def powm(x: Tensor, exponent: float | Tensor) -> Tensor:
     exponent = to_widest(as_dense("powm", "exponent", exponent).to(x.device))
     logarithm = Spectrum.of_positive(to_widest(x), x.dtype).map(Log())
     return Spectrum.of(exponent[..., None, None] * logarithm).map(Exp()).to(x.dtype)
-
-
-def fill_singular(x: Tensor, typical: Tensor, cutoff: float = 1e-6) -> Tensor:
-    """Covariances, with the directions that they lack filled in from a typical one.
-
-    A lost or interpolated channel, or a new reference, takes a direction out of a signal. This
-    gives the covariance that is expected if that part follows the rest as it does in `typical`.
-    The result has no gradient.
-
-    Args:
-        x: Positive semi-definite matrices. Those that lack nothing stay as they are.
-        typical: Positive definite ones, which broadcast with `x`. Each channel may have its units.
-        cutoff: Eigenvalues up to this share of the largest are lacking, in those units.
-
-    Shape:
-        [..., n, n] to the same.
-
-    Examples:
-        >>> dead = torch.tensor([[4.0, 0], [0, 0]])
-        >>> rietrans.linalg.fill_singular(dead, torch.tensor([[1, 0.5], [0.5, 1]]))
-        tensor([[4., 2.],
-                [2., 4.]])
-    """
-    given = _square("fill_singular", x).detach()
-    x, typical = to_widest(given), to_widest(_square("fill_singular", typical).detach())
-    variances = typical.diagonal(0, -2, -1).unsqueeze(-1)
-    units = variances.sqrt() * variances.sqrt().mT
-    x, typical = x / units, typical / units
-    values, vectors = eigh(x)
-    lacking = values <= cutoff * values[..., -1:]
-    lost = vectors * lacking.unsqueeze(-2)
-    # A reference is taken out in the given units. The clamp keeps out the rounding of other kinds.
-    touched = lost.square().sum(-1, keepdim=True) > cutoff
-    lost = lost * ((variances * touched).amax(-2, keepdim=True) / variances).clamp(1e-3, 1e3)
-    # Where `typical` is the identity, what is left of the signal is an orthogonal projection.
-    whiten, root = powm(typical, -0.5), sqrtm(typical)
-    lost = whiten @ lost
-    gap = lost @ torch.linalg.inv_ex(lost.mT @ lost + (~lacking).diag_embed())[0] @ lost.mT
-    kept = whiten - gap @ whiten
-    rest = kept @ x @ kept.mT
-    # The gap gets the geometric mean of the other eigenvalues, which are the last ones.
-    logarithms = eigh(rest)[0].clamp_min(torch.finfo(x.dtype).tiny).log() * ~lacking
-    level = (logarithms.sum(-1) / (~lacking).sum(-1).clamp_min(1)).exp()
-    filled = symmetric(root @ (rest + level[..., None, None] * gap) @ root) * units
-    return torch.where(lacking.any(-1)[..., None, None], filled.to(given.dtype), given)

@@ -1,13 +1,12 @@
 """Brings covariances, and those of signals, to correlation matrices near the origin."""
 
-import warnings
 from typing import ClassVar
 
 from torch import Tensor
 
 import rietrans
-from rietrans.plugins import FrontEnd, Kind
-from rietrans_correlation._matrices import diagonal, extremes, normalised, shrunk
+from rietrans.plugins import FrontEnd, GapFilling, Kind
+from rietrans_correlation._matrices import diagonal, extremes, eye, normalised, shrunk
 
 _RIDGE = 1e-2
 _SINGULAR = 1e-6  # of the largest eigenvalue: the least that float32 data resolves
@@ -19,8 +18,7 @@ class CovarianceCorrelations(FrontEnd):
 
     Widely spread data is drawn in to a distance of about 1, since points further out in many
     dimensions are too nearly singular to be stored. Where training data is singular, every matrix
-    is shrunk by 1e-2 towards the identity. Otherwise, what a later one lacks is filled in from the
-    training mean.
+    is shrunk by 1e-2 towards the identity.
     """
 
     takes: ClassVar[Kind] = "covariances"
@@ -30,38 +28,35 @@ class CovarianceCorrelations(FrontEnd):
 
     def __init__(self, geometry: str, data: Tensor) -> None:
         super().__init__(geometry, data)
-        x = normalised(self._covariances(data.double()))
+        x = normalised(given := self._covariances(data.double()))
         if x.shape[-1] < 2:
             raise ValueError(f"{geometry} needs at least two channels to correlate, but got one")
         self.manifold = rietrans.manifold(geometry, x.shape[-1])
         self.hidden = self.manifold.with_dim(_HIDDEN_DIM)
         low, high = extremes(x)
         self.register_buffer("ridge", _RIDGE * (low <= _SINGULAR * high).any(0).double())
-        c = self._coords(x)
+        c = self._coords(shrunk(x, self.ridge))
         self.register_buffer("centre", c.mean(0))
         self.register_buffer("spread", c.var(0, correction=0).sum(-1).mean().sqrt().clamp_min(1))
+        self.gaps = GapFilling(*self._beside_the_mean(given))
 
     def _covariances(self, data: Tensor) -> Tensor:
         return data
 
+    def _beside_the_mean(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Shrunk covariances, and the training mean with the variances of each."""
+        variances = diagonal(x).where(diagonal(x) > 0, 1)
+        ridged = x + (self.ridge.unsqueeze(-1) * variances).unsqueeze(-1) * eye(x)
+        spread = variances.sqrt().unsqueeze(-1)
+        return ridged, self.manifold.exp0(self.centre) * spread * spread.mT
+
     def _coords(self, x: Tensor) -> Tensor:
         low, high = extremes(x)
-        return self.manifold.log0(shrunk(x, (_SINGULAR * high - low).maximum(self.ridge)))
+        return self.manifold.log0(shrunk(x, (_SINGULAR * high - low).clamp_min(0)))
 
     def forward(self, data: Tensor) -> Tensor:
-        x = normalised(given := self._covariances(data.double()))
-        low, high = extremes(x)
-        if (new := (low <= _SINGULAR * high) & (self.ridge == 0)).any():
-            warnings.warn(
-                "some correlation matrices are singular, but none was in training; the training "
-                "mean fills their gaps",
-                stacklevel=2,
-            )
-            spread = diagonal(given).where(diagonal(given) > 0, 1).sqrt().unsqueeze(-1)
-            units, mean = spread * spread.mT, self.manifold.exp0(self.centre)
-            filled = rietrans.linalg.fill_singular(x * units, mean * units, _SINGULAR)
-            x = normalised(filled).where(new[..., None, None], x)
-        c = self._coords(x)
+        x = self.gaps(*self._beside_the_mean(self._covariances(data.double())))
+        c = self._coords(normalised(x))
         return self.manifold.exp0((c - self.centre) / self.spread).to(data.dtype)
 
 

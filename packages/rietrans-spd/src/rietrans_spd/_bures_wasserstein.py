@@ -180,6 +180,13 @@ class BuresWasserstein(SPD, StagedManifold):
         start, end = aligned_root(positive(x), positive(y), x.dtype)
         return length_of((end - start).flatten(-2)).to(x.dtype) * (x != y).any((-2, -1))
 
+    def geodesic(self, x: Tensor, y: Tensor, t: Tensor | float) -> Tensor:
+        # `exp` of `log` would divide by the eigenvalues of x.
+        start, end = aligned_root(positive(x), positive(y), x.dtype)
+        t = torch.as_tensor(t, dtype=start.dtype, device=x.device)
+        root = start + t[..., None, None] * (end - start)
+        return Limits.of(x.dtype).point(root @ root.mT).to(x.dtype)
+
     def carry_weight(self, p: Tensor, v: Tensor) -> Tensor:
         if self._parallel:
             return super().carry_weight(p, v)

@@ -1,6 +1,5 @@
 """Brings covariance matrices, and those of signals, near the origin."""
 
-import warnings
 from typing import ClassVar
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 
 import rietrans
 from rietrans.kernels.numerics import eye, symmetric, to_widest
-from rietrans.plugins import FrontEnd, Kind
+from rietrans.plugins import FrontEnd, GapFilling, Kind
 from rietrans_spd._affine_invariant import AffineInvariant
 from rietrans_spd._signals import CovariancePooling
 
@@ -18,14 +17,10 @@ _MOST_AVERAGED = 1000
 _HIDDEN_DIM = 21  # 6 × 6 matrices
 
 
-def _clearly_definite(x: Tensor) -> bool:
-    """It is cheap to tell, since no eigenvalue exceeds the trace."""
-    trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
-    return not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any()
-
-
 def _floored(x: Tensor) -> Tensor:
-    if _clearly_definite(x):
+    # Most need no floor, which is cheap to tell: no eigenvalue exceeds the trace.
+    trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+    if not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any():
         return x
     values, vectors = rietrans.linalg.eigh(x)
     floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
@@ -36,7 +31,6 @@ class CentredCovariances(FrontEnd):
     """Whitens each channel by its affine-invariant training mean, so that units don't matter.
 
     Where training data is singular, 1e-3 of the mean variance is added to every diagonal.
-    Otherwise, what a later matrix lacks is filled in from the training mean.
     """
 
     takes: ClassVar[Kind] = "covariances"
@@ -58,9 +52,11 @@ class CentredCovariances(FrontEnd):
         values = rietrans.linalg.eigh(x / self.units)[0]
         singular = (values[..., 0] <= _SINGULAR * values[..., -1]).any(0)
         self.register_buffer("ridge", _RIDGE * singular.to(x.dtype))
+        x = self._ridged(x)
         some = x[torch.linspace(0, len(x) - 1, min(len(x), _MOST_AVERAGED)).long()]
-        centre = AffineInvariant(n).mean(_floored(self._ridged(some)))
+        centre = AffineInvariant(n).mean(_floored(some / self.units))
         self.register_buffer("whitening", rietrans.linalg.powm(centre, -0.5))
+        self.gaps = GapFilling(x, self._mean())
 
     def manifold_for_domains(self) -> rietrans.Manifold:
         """Its centring is whitening, which undoes a change in how the channels mix."""
@@ -69,25 +65,17 @@ class CentredCovariances(FrontEnd):
     def _covariances(self, data: Tensor) -> Tensor:
         return symmetric(data)
 
+    def _mean(self) -> Tensor:
+        mean: Tensor = torch.linalg.inv(self.whitening @ self.whitening) * self.units
+        return mean
+
     def _ridged(self, x: Tensor) -> Tensor:
-        x = x / self.units
-        level = x.diagonal(dim1=-2, dim2=-1).mean(-1)
-        return x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
+        level = (x / self.units).diagonal(dim1=-2, dim2=-1).mean(-1)
+        return x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x) * self.units
 
     def forward(self, data: Tensor) -> Tensor:
         x = self._ridged(self._covariances(to_widest(data)))
-        if not _clearly_definite(x):
-            values = rietrans.linalg.eigh(x)[0]
-            if (new := (values[..., 0] <= _SINGULAR * values[..., -1]) & (self.ridge == 0)).any():
-                warnings.warn(
-                    "some covariances are singular, as after a channel is lost, interpolated or "
-                    "re-referenced, but none was in training; the training mean fills their gaps",
-                    stacklevel=2,
-                )
-                mean = rietrans.linalg.powm(self.whitening, -2) * self.units
-                filled = rietrans.linalg.fill_singular(x * self.units, mean, _SINGULAR)
-                x = torch.where(new[..., None, None], filled / self.units, x)
-            x = _floored(x)
+        x = _floored(self.gaps(x, self._mean()) / self.units)
         return symmetric(self.whitening @ x @ self.whitening).to(data.dtype)
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from rietrans.extend import Average, RowArithmetic
-from rietrans.kernels.numerics import to_widest, widest_dtype
+from rietrans.kernels.numerics import may_branch, to_widest, widest_dtype
+from rietrans.kernels.processes import any_of
 from rietrans_hyperbolic.kernels import DISTANCES, NEAREST, rows
 
 
@@ -54,11 +55,14 @@ class CoordinateArithmetic(RowArithmetic):
         return self._run(rows.lower, a)
 
     def _centroid(self, x: Tensor, average: Average) -> Tensor:
-        # Its sums lose ε exp(2r) at a distance r, which only float64 points are exact enough to
-        # show. Seen from a first guess, r is smaller by up to 18, and the result is the same.
+        # Its sums lose ε exp(2r) at a distance r, which only points held in float64 are exact
+        # enough to show. Seen from a first guess, r is smaller by up to 18.
         centre = super()._centroid(x, average)
-        for _ in range(2 if self.dtype == torch.float64 else 0):
+        for _ in range(2 if x.dtype == torch.float64 else 0):
             guess = centre.detach()
+            far = self._scaled(guess).norm(dim=-1) * self.floats[0] > 4
+            if may_branch(x) and not any_of(far, average._processes):
+                break
             seen = self.exp0(self.offset(average.spread(guess), x))
             centre = self.shift(guess, self.log0(super()._centroid(seen, average)))
         return centre

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import rietrans
 from rietrans import nn
-from rietrans.plugins import FrontEnd, Kind
+from rietrans.plugins import FrontEnd, GapFilling, Kind
 from rietrans_lab._data.geometries import Unsuitable, sized
 from rietrans_lab._data.samples import Array
 from rietrans_lab._data.standardising import centre_and_spread
@@ -129,6 +129,12 @@ class Network(torch.nn.Module):
     def manifold_for_domains(self) -> rietrans.Manifold:
         own = self.front_end
         return own.manifold_for_domains() if isinstance(own, FrontEnd) else own.manifold
+
+    def allow_for_domains(self) -> None:
+        """Another domain may mix its channels in any way, so only what is nearly zero is lost."""
+        for part in self.front_end.modules():
+            if isinstance(part, GapFilling):
+                part.cutoff.clamp_max_(1e-6)
 
     def _points(self, data: Array) -> Iterator[Tensor]:
         """The front end works in float64, whatever the units."""

@@ -82,6 +82,8 @@ class NetworkEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         )
         with seeded(seed):
             network = Network(layout, torch.tensor(data), self.hidden)
+        if training.domains:
+            network.allow_for_domains()
         fitted = FittedNetwork(
             network=network,
             features=x.shape[1],

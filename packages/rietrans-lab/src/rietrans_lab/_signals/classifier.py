@@ -34,7 +34,6 @@ from rietrans_lab.training._runtime import seeded, usable_device
 from rietrans_lab.training._team import Team
 
 _MOST_FILTERS = 256
-_SWAPPED = 4  # times as many channels as time steps; a short clip of a skeleton has twice as many
 
 
 class SignalClassifier(Classifying):
@@ -46,7 +45,7 @@ class SignalClassifier(Classifying):
 
     Args:
         geometry: An SPD geometry from `rietrans.manifolds()`.
-        kind: `"signals"` says that trials with far more channels than time steps are meant.
+        kind: `"signals"` says that trials with more channels than time steps are meant.
         filters: How many are learned. They alone need descent, which the next three set.
         epochs: For each training. None suits it to the number of trials.
         batch_size: The most trials in a step.
@@ -149,6 +148,8 @@ class SignalClassifier(Classifying):
             front_end = front_ends(self.geometry)["covariances"]
             network = SignalNetwork(sizes, front_end, covariances_of(trials))
             network.measure(trials)
+        if training.domains:
+            network.covariance.allow_for_domains()
         # Each process trains alone, since a share of a batch would have other statistics.
         own = session.checkpoint if session._team.leads else None
         plan = Plan(self.epochs, self.learning_rate, self.batch_size, seed, device)
@@ -191,5 +192,5 @@ def _check_trials(trials: Trials, shape: tuple[int, ...], settled: bool) -> None
             f"x has shape {list(shape)}, so 1 feature(s) in time, but a trial needs at least 2"
         )
     samples.with_channel_axis(trials.x.numpy(), "signals")  # for the limits
-    if not settled and len(shape) > 2 and shape[-2] >= _SWAPPED * shape[-1]:
+    if not settled and len(shape) > 2 and trials.lengths is None and shape[-2] > shape[-1]:
         raise samples.time_first(shape)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
 
 from rietrans.kernels.cpu.listener import listener
 
@@ -86,7 +87,6 @@ class _Cache(NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, *args: Any) -> None:
-        listener().compiled()
         if self._own is None:
             return
         try:
@@ -99,6 +99,20 @@ class _Cache(NullCache):  # type: ignore[misc]
     def flush(self) -> None:
         if self._own is not None:
             self._own.flush()
+
+
+class _Ends(event.Listener):  # type: ignore[misc]
+    """It also hears of a compilation that fails or is interrupted, which is never saved."""
+
+    def on_start(self, begun: Any) -> None:
+        pass
+
+    def on_end(self, ended: Any) -> None:
+        if isinstance(getattr(ended.data["dispatcher"], "_cache", None), _Cache):
+            listener().compiled()
+
+
+event.register("numba:compile", _Ends())
 
 
 def keep_on_disk(compiled: Any, function: Callable[..., Any]) -> None:

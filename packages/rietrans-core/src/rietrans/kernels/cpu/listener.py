@@ -28,7 +28,7 @@ class Listener:
         self.show(f"compiling kernel {self._count} for its first use, {self._spent:.0f} s so far")
 
     def compiled(self) -> None:
-        """The kernel that was last begun is done."""
+        """The kernel that was last begun is done, or has failed."""
         self._depth = max(self._depth - 1, 0)
         if not self._depth:
             self._spent += time.monotonic() - self._since

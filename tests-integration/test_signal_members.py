@@ -8,7 +8,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import KFold, cross_val_score
 
 from rietrans_lab import RiemannianClassifier, SignalClassifier
-from rietrans_lab._estimator.held_out import some
+from rietrans_lab._data.samples import some
 from rietrans_lab._signals.ridge import Ridge
 from rietrans_lab._signals.vote import HeldOut, log_shares
 

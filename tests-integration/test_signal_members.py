@@ -51,7 +51,9 @@ def test_the_first_pattern_is_the_evoked_wave(geometry):
 
 def test_more_channels_than_a_view_keeps():
     x, target = oddball(90, 1, np.linspace(-1, 1, 70), share=0.5)
-    model = quick().fit(x[:60], target[:60])
+    with pytest.raises(ValueError, match="70 channels of 64 time steps"):
+        quick().fit(x, target)
+    model = quick().set_params(kind="signals").fit(x[:60], target[:60])
     assert model.held_out_scores_["course"] == model.score(x[60:], target[60:]) == 1
 
 

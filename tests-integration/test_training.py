@@ -29,7 +29,7 @@ def test_digits(geometry, train):
     (result,), family = train("digits", "--geometry", geometry), geometry.partition("-")[0]
     assert result["metric"] == "accuracy"
     assert result["test"] >= LEAST_ACCURACY.get(family, 0.95)
-    plain = family in ("euclidean", "sphere", "corr", "rotation")
+    plain = family in ("euclidean", "corr")
     assert result["backend"] == ("reference" if plain else "numba")
 
 

@@ -40,7 +40,7 @@ print(rietrans.which_backend(model), (model(x).argmax(-1) == labels).float().mea
     [
         ("grassmann", "grassmann-onb grassmann-pp", "5 2", "numba"),
         ("correlation", "corr-olm corr-ecm", "4", "reference"),
-        ("rotation", "rotation", "3", "reference"),
+        ("rotation", "rotation", "3", "numba"),
     ],
 )
 def test_core_and_one_geometry_train_alone(family, names, sizes, kernels, tmp_path):

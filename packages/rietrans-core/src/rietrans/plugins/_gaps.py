@@ -9,7 +9,7 @@ from torch import Tensor
 from rietrans.kernels.numerics import symmetric
 from rietrans.linalg import eigh, powm, sqrtm
 
-_MARGIN, _MOST = 0.1, 0.03
+_MARGIN = 30  # an odd but sound trial can be ten times quieter than a few dozen others
 _ROUNDING = 1e-7  # of float32 data
 
 
@@ -33,9 +33,9 @@ class GapFilling(torch.nn.Module):
     """Fills in the directions that a covariance has lost, and warns.
 
     A dead or interpolated channel, or a new reference, takes a direction out of a signal, and its
-    logarithm would swamp all else. A direction counts as lost if it is ten times quieter than any
-    in training, and 30 times quieter than is typical. It is then taken to follow the rest as it
-    typically does. Call it as `layer(x, typical)`, in float64.
+    logarithm would swamp all else. A direction counts as lost if it is 30 times quieter than any
+    in training, against their mean. It is then taken to follow the rest as it typically does.
+    Call it as `layer(x, typical)`, in float64.
 
     Args:
         x: The training covariances.
@@ -60,7 +60,7 @@ class GapFilling(torch.nn.Module):
         super().__init__()
         units = _units(typical)
         least = _quietness(x / units, typical / units)[1].amin((0, -1))
-        self.register_buffer("cutoff", (_MARGIN * least).clamp_max(_MOST) * (least > _ROUNDING))
+        self.register_buffer("cutoff", least / _MARGIN * (least > _ROUNDING))
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         state_dict.setdefault(f"{prefix}cutoff", 0 * self.cutoff)  # formats 1 and 2 fill nothing

@@ -198,7 +198,7 @@ def test_a_direction_that_is_lost_only_at_prediction_is_filled_in(geometry, chan
         x[100:, others] -= x[100:, others].mean(1, keepdims=True)
         x[100:, 3] += 0.05 * (change == "noisy") * np.random.default_rng(1).normal(size=(50, 60))
     alone = model.predict_proba(covariances(x[90:100]))
-    with pytest.warns(UserWarning, match="lack a direction that all had in training"):
+    with pytest.warns(UserWarning, match="lack a direction that the training data had"):
         found = model.predict_proba(covariances(x[90:]).astype(np.float32))
     assert (found.argmax(1) == Y[90:]).mean() > intact - 0.1 > 0.8
     np.testing.assert_allclose(found[:10], alone, atol=1e-5)
@@ -211,6 +211,21 @@ def test_a_dead_channel_is_filled_in_after_training_on_an_average_reference():
     x[:, 1] = 0  # the others tell what it was
     with pytest.warns(UserWarning, match="lack a direction"):
         assert (model.predict(x[90:]) == intact).all()
+
+
+@pytest.mark.parametrize("flaw", ["an average reference", "one dead trial"])
+def test_singular_training_data_does_not_hide_an_interpolated_channel(flaw):
+    x = DATA["signals"] + 2 * coupled()
+    if flaw == "one dead trial":
+        x[0, 4] = 0
+        with pytest.warns(UserWarning, match="lack a direction"):
+            model = fitted("spd-lem", x)
+    else:
+        x -= x.mean(1, keepdims=True)
+        model = fitted("spd-lem", x)
+    x[:, 3] = x[:, :3].mean(1)
+    with pytest.warns(UserWarning, match="lack a direction"):
+        assert model.score(x[90:], Y[90:]) > 0.9
 
 
 def test_sets_of_few_long_vectors():

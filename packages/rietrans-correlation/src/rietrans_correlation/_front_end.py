@@ -6,7 +6,7 @@ from torch import Tensor
 
 import rietrans
 from rietrans.plugins import FrontEnd, GapFilling, Kind
-from rietrans_correlation._matrices import diagonal, extremes, eye, normalised, shrunk
+from rietrans_correlation._matrices import diagonal, extremes, normalised, shrunk
 
 _RIDGE = 1e-2
 _SINGULAR = 1e-6  # of the largest eigenvalue: the least that float32 data resolves
@@ -35,28 +35,26 @@ class CovarianceCorrelations(FrontEnd):
         self.hidden = self.manifold.with_dim(_HIDDEN_DIM)
         low, high = extremes(x)
         self.register_buffer("ridge", _RIDGE * (low <= _SINGULAR * high).any(0).double())
-        c = self._coords(shrunk(x, self.ridge))
+        c = self._coords(x)
         self.register_buffer("centre", c.mean(0))
         self.register_buffer("spread", c.var(0, correction=0).sum(-1).mean().sqrt().clamp_min(1))
-        self.gaps = GapFilling(*self._beside_the_mean(given))
+        self.gaps = GapFilling(given, self._mean_like(given), self.ridge)
 
     def _covariances(self, data: Tensor) -> Tensor:
         return data
 
-    def _beside_the_mean(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Shrunk covariances, and the training mean with the variances of each."""
-        variances = diagonal(x).where(diagonal(x) > 0, 1)
-        ridged = x + (self.ridge.unsqueeze(-1) * variances).unsqueeze(-1) * eye(x)
-        spread = variances.sqrt().unsqueeze(-1)
-        return ridged, self.manifold.exp0(self.centre) * spread * spread.mT
+    def _mean_like(self, x: Tensor) -> Tensor:
+        """The training mean, with the variances of each of these covariances."""
+        spread = diagonal(x).where(diagonal(x) > 0, 1).sqrt().unsqueeze(-1)
+        return self.manifold.exp0(self.centre) * spread * spread.mT
 
     def _coords(self, x: Tensor) -> Tensor:
         low, high = extremes(x)
-        return self.manifold.log0(shrunk(x, (_SINGULAR * high - low).clamp_min(0)))
+        return self.manifold.log0(shrunk(x, (_SINGULAR * high - low).maximum(self.ridge)))
 
     def forward(self, data: Tensor) -> Tensor:
-        x = self.gaps(*self._beside_the_mean(self._covariances(data.double())))
-        c = self._coords(normalised(x))
+        x = self._covariances(data.double())
+        c = self._coords(normalised(self.gaps(x, self._mean_like(x), self.ridge)))
         return self.manifold.exp0((c - self.centre) / self.spread).to(data.dtype)
 
 

@@ -17,16 +17,6 @@ _MOST_AVERAGED = 1000
 _HIDDEN_DIM = 21  # 6 × 6 matrices
 
 
-def _floored(x: Tensor) -> Tensor:
-    # Most need no floor, which is cheap to tell: no eigenvalue exceeds the trace.
-    trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
-    if not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any():
-        return x
-    values, vectors = rietrans.linalg.eigh(x)
-    floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
-    return symmetric(vectors * values.maximum(floor).unsqueeze(-2) @ vectors.mT)
-
-
 class CentredCovariances(FrontEnd):
     """Whitens each channel by its affine-invariant training mean, so that units don't matter.
 
@@ -52,11 +42,10 @@ class CentredCovariances(FrontEnd):
         values = rietrans.linalg.eigh(x / self.units)[0]
         singular = (values[..., 0] <= _SINGULAR * values[..., -1]).any(0)
         self.register_buffer("ridge", _RIDGE * singular.to(x.dtype))
-        x = self._ridged(x)
         some = x[torch.linspace(0, len(x) - 1, min(len(x), _MOST_AVERAGED)).long()]
-        centre = AffineInvariant(n).mean(_floored(some / self.units))
+        centre = AffineInvariant(n).mean(self._definite(some))
         self.register_buffer("whitening", rietrans.linalg.powm(centre, -0.5))
-        self.gaps = GapFilling(x, self._mean())
+        self.gaps = GapFilling(x, self._mean(), self.ridge)
 
     def manifold_for_domains(self) -> rietrans.Manifold:
         """Its centring is whitening, which undoes a change in how the channels mix."""
@@ -69,13 +58,20 @@ class CentredCovariances(FrontEnd):
         mean: Tensor = torch.linalg.inv(self.whitening @ self.whitening) * self.units
         return mean
 
-    def _ridged(self, x: Tensor) -> Tensor:
-        level = (x / self.units).diagonal(dim1=-2, dim2=-1).mean(-1)
-        return x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x) * self.units
+    def _definite(self, x: Tensor) -> Tensor:
+        x = x / self.units
+        level = x.diagonal(dim1=-2, dim2=-1).mean(-1)
+        x = x + (self.ridge * level.where(level > 0, 1))[..., None, None] * eye(x)
+        # Most need no floor, which is cheap to tell: no eigenvalue exceeds the trace.
+        trace = x.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+        if not torch.linalg.cholesky_ex(x - _SINGULAR * trace * eye(x)).info.any():
+            return x
+        values, vectors = rietrans.linalg.eigh(x)
+        floor = _SINGULAR * values[..., -1:].where(values[..., -1:] > 0, 1)
+        return symmetric(vectors * values.maximum(floor).unsqueeze(-2) @ vectors.mT)
 
     def forward(self, data: Tensor) -> Tensor:
-        x = self._ridged(self._covariances(to_widest(data)))
-        x = _floored(self.gaps(x, self._mean()) / self.units)
+        x = self._definite(self.gaps(self._covariances(to_widest(data)), self._mean(), self.ridge))
         return symmetric(self.whitening @ x @ self.whitening).to(data.dtype)
 
 

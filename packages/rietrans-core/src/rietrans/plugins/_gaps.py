@@ -11,12 +11,16 @@ from rietrans.linalg import eigh, powm, sqrtm
 
 _MARGIN = 30  # an odd but sound trial can be ten times quieter than a few dozen others
 _ROUNDING = 1e-7  # of float32 data
+_FLAWED = 0.02  # the share of training samples that may have lost a direction themselves
 
 
-def _quietness(x: Tensor, typical: Tensor) -> tuple[Tensor, Tensor]:
+def _quietness(x: Tensor, typical: Tensor, ridge: Tensor | float) -> tuple[Tensor, Tensor]:
     """The axes of x, and its variance along each against that of `typical` at its level."""
     values, axes = eigh(x)
-    return axes, values / (axes * (typical @ axes)).sum(-2) / _level(x)
+    usual = (axes * (typical @ axes)).sum(-2)
+    # Where the mean has little but its ridge, as along an average reference, nothing is lost.
+    known = usual > 3 * torch.as_tensor(ridge).unsqueeze(-1)
+    return axes, (values / usual / _level(x)).where(known, torch.inf)
 
 
 def _level(x: Tensor) -> Tensor:
@@ -35,11 +39,12 @@ class GapFilling(torch.nn.Module):
     A dead or interpolated channel, or a new reference, takes a direction out of a signal, and its
     logarithm would swamp all else. A direction counts as lost if it is 30 times quieter than any
     in training, against their mean. It is then taken to follow the rest as it typically does.
-    Call it as `layer(x, typical)`, in float64.
+    Call it as `layer(x, typical, ridge)`, in float64.
 
     Args:
         x: The training covariances.
         typical: Their mean, which is positive definite. Each channel may have its own units.
+        ridge: The share of each variance that was added for that mean, but not to `x`; [C].
 
     Shape:
         `x` [N, C, n, n] to the same. `typical` broadcasts with it.
@@ -56,27 +61,29 @@ class GapFilling(torch.nn.Module):
 
     cutoff: Tensor
 
-    def __init__(self, x: Tensor, typical: Tensor) -> None:
+    def __init__(self, x: Tensor, typical: Tensor, ridge: Tensor | float = 0.0) -> None:
         super().__init__()
         units = _units(typical)
-        least = _quietness(x / units, typical / units)[1].amin((0, -1))
+        each = _quietness(x / units, typical / units, ridge)[1].amin(-1).clamp_max(1)
+        flawed = each <= _ROUNDING
+        least = each.where(~flawed | (flawed.double().mean(0) > _FLAWED), 1).amin(0)
         self.register_buffer("cutoff", least / _MARGIN * (least > _ROUNDING))
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         state_dict.setdefault(f"{prefix}cutoff", 0 * self.cutoff)  # formats 1 and 2 fill nothing
         super()._load_from_state_dict(state_dict, prefix, *args)
 
-    def forward(self, x: Tensor, typical: Tensor) -> Tensor:
+    def forward(self, x: Tensor, typical: Tensor, ridge: Tensor | float = 0.0) -> Tensor:
         given, units, cutoff = x, _units(typical), self.cutoff.unsqueeze(-1)
         x, typical = x / units, typical / units
         # Most lack nothing, which is cheap to tell.
         if not torch.linalg.cholesky_ex(x - (cutoff * _level(x))[..., None] * typical).info.any():
             return given
-        axes, quietness = _quietness(x, typical)
+        axes, quietness = _quietness(x, typical, ridge)
         if not (lacking := (quietness < cutoff) & (cutoff > 0)).any():
             return given
         warnings.warn(
-            "some covariances lack a direction that all had in training, as after a channel is "
+            "some covariances lack a direction that the training data had, as after a channel is "
             "lost, interpolated or re-referenced; it is filled in from the training mean",
             stacklevel=2,
         )

@@ -66,7 +66,9 @@ def test_a_few_loud_trials_dont_drown_the_others():
 def test_a_sentinel_in_training_and_an_offset_after_it_do_no_harm():
     (x, target), (others, truth) = (oddball(100, 1, share=0.5, seed=seed) for seed in (0, 1))
     x[3, :, 7] = -1e9
-    assert quick().fit(x, target).score(others, truth) > 0.95
+    with pytest.warns(UserWarning, match="lack a direction"):  # that trial has the rank 1
+        model = quick().fit(x, target)
+    assert model.score(others, truth) > 0.95
     model = quick().fit(1e-100 * x[4:], target[4:])
     assert min(model.score(1e-100 * (others + offset), truth) for offset in (-30, 1000)) > 0.95
 

@@ -91,7 +91,7 @@ def test_volts_squared_stop_training_until_they_are_scaled(name, layer):
 
 @pytest.mark.parametrize(
     ("theta", "hopeless", "fine"),
-    [(0.5, 1e-6, 1e-4), (0.5, 1e-6, 1e12), (1, 1e-3, 0.1), (-0.5, 1e6, 1e-12)],
+    [(0.5, 1e-6, 0.1), (0.5, 1e-6, 1e12), (1, 1e-3, 0.2), (-0.5, 1e6, 1e-12)],
 )
 def test_what_is_hopeless_follows_the_power_also_in_a_product(theta, hopeless, fine):
     m = Product(manifold("euclidean", 1), manifold("spd-pem", 3, theta=theta))
@@ -99,6 +99,14 @@ def test_what_is_hopeless_follows_the_power_also_in_a_product(theta, hopeless, f
     with pytest.raises(ValueError, match="can learn nothing"):
         layer(m.join(others, covariances(hopeless)))
     assert layer(m.join(others, covariances(fine))).isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["spd-pem", "spd-bwm"])
+def test_a_scale_that_only_a_batch_norm_makes_up_for_is_told_once(name):
+    layer, x = nn.MLR(manifold(name, 3), 2), covariances(1e-4)
+    with pytest.warns(UserWarning, match="without a batch norm.*divide by that"):
+        layer(x)
+    assert layer(x).isfinite().all()
 
 
 def test_padding_does_not_count_for_the_scale():

@@ -183,6 +183,16 @@ def test_filters_are_saved_when_they_win(npz, tmp_path, monkeypatch, options):
     assert load(tmp_path / "run").score(x, np.array(["slow", "fast"])[y]) > 0.9
 
 
+def test_filters_win_a_tie(npz, monkeypatch):
+    monkeypatch.setattr("rietrans.manifolds", lambda: ["euclidean", "spd-lem"])
+    x, y = flicker(60, 64)
+    np.savez(npz, x=x * (1 + 3 * y)[:, None, None], y=y)
+    rows = [json.loads(line) for line in run("train", npz, "--json").stdout.splitlines()]
+    assert len(rows) == 3
+    assert {row["validation"] for row in rows} == {1}
+    assert [row["geometry"] for row in rows if row["best"]] == ["spd-lem+filters"]
+
+
 def test_filters_that_lose_are_saved_only_as_the_one_row(npz, tmp_path, monkeypatch):
     monkeypatch.setattr(SignalNetwork, "logits", lambda _, views: torch.zeros(len(views[0]), 2))
     x, y = flicker(60, 64)

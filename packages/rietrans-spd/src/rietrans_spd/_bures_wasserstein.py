@@ -24,10 +24,10 @@ from rietrans_spd._math.bures_lift import aligned_root, carry
 from rietrans_spd._math.spd import (
     SPD,
     MatrixArithmetic,
+    check_scale,
     cholesky,
     congruent,
     positive,
-    refuse_hopeless_scale,
     rounded_positive,
     scale_caveat,
 )
@@ -197,7 +197,7 @@ class BuresWasserstein(SPD, StagedManifold):
         return scale_caveat(x)
 
     def check_for_training(self, x: Tensor) -> None:
-        refuse_hopeless_scale(self, x, 0.5)
+        check_scale(self, x, 0.5)
 
     def stage(self, x: Tensor) -> tuple[Tensor, ...]:
         return self._coordinates.stage(x)

@@ -8,7 +8,7 @@ from torch import Tensor
 from rietrans.kernels.checks import as_real
 from rietrans.kernels.functions import Power
 from rietrans_spd._math.pullback import Pullback
-from rietrans_spd._math.spd import refuse_hopeless_scale, scale_caveat
+from rietrans_spd._math.spd import check_scale, scale_caveat
 
 
 class PowerEuclidean(Pullback):
@@ -48,4 +48,4 @@ class PowerEuclidean(Pullback):
         return scale_caveat(x)
 
     def check_for_training(self, x: Tensor) -> None:
-        refuse_hopeless_scale(self, x, self._theta)
+        check_scale(self, x, self._theta)

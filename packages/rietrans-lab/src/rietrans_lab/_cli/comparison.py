@@ -31,9 +31,9 @@ class Comparison:
 
     @property
     def best(self) -> str | None:
-        """The one to save, by validation. Of equals the first, or filters that were asked for."""
-        asked = [name for name in self.results if self.settings.filters and WITH_FILTERS in name]
-        scores = {name: self.results[name]["validation"] for name in (*asked, *self.results)}
+        """The one to save, by validation. Of equals the first, but filters before the others."""
+        filtered = [name for name in self.results if WITH_FILTERS in name]
+        scores = {name: self.results[name]["validation"] for name in (*filtered, *self.results)}
         return self.task.metric.best(scores) if scores else None
 
     def add(self, geometry: str) -> dict[str, Any]:

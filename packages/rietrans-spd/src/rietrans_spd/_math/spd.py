@@ -1,6 +1,7 @@
 """What all metrics on symmetric positive definite matrices share."""
 
 import math
+import warnings
 
 import torch
 from torch import Tensor
@@ -31,7 +32,9 @@ def congruent(a: Tensor, x: Tensor) -> Tensor:
     return symmetric(a @ x @ a.mT)
 
 
-_LEAST_POWER = 3e-3  # below it, a layer stays at chance for hundreds of steps
+# Below the first, a layer stays at chance for a thousand steps unless a batch norm follows it.
+# Below the second, the variance is lost beside the norm's eps as well.
+_SMALL_POWER, _LEAST_POWER = 0.07, 3e-3
 
 
 def _typical_size(x: Tensor) -> float:
@@ -53,13 +56,18 @@ def scale_caveat(x: Tensor, least: float = 1e-3, most: float = 1e3) -> str | Non
     return _advice(size) if size < least or size > most else None
 
 
-def refuse_hopeless_scale(m: Manifold, x: Tensor, theta: float) -> None:
+def check_scale(m: Manifold, x: Tensor, theta: float) -> None:
     """For coordinates of x^θ − I, which are all nearly those of −I if the power is small."""
     size = _typical_size(x)
-    if theta * math.log(size) < math.log(_LEAST_POWER):
+    if (log_power := theta * math.log(size)) < math.log(_LEAST_POWER):
         raise ValueError(
             f"{m} can learn nothing from this batch: {_advice(size)}. Or take 'spd-lem' or "
             "'spd-aim', which work at any scale"
+        )
+    if log_power < math.log(_SMALL_POWER):
+        warnings.warn(
+            f"without a batch norm, {m} will hardly learn from this batch: {_advice(size)}",
+            stacklevel=2,
         )
 
 

@@ -1,4 +1,4 @@
-"""The examples of the README and the docs run: today's, and those of the last release."""
+"""The examples of the README and the docs run: today's, and those of each release."""
 
 import importlib.util
 import re
@@ -15,13 +15,16 @@ from matplotlib.image import imread
 from rietrans._cli import main
 
 ROOT = Path(__file__).parents[1]
-RELEASED = Path(__file__).parent / "manual-0.2.0"
+RELEASED = "tests-integration/manual-*"
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 
-PAGES = {
-    page.name: page.read_text(encoding="utf-8")
-    for page in [RELEASED / "pages.md", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-}
+
+def pages(*patterns):
+    paths = (path for pattern in patterns for path in sorted(ROOT.glob(pattern)))
+    return {path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+
+
+PAGES = pages(f"{RELEASED}/pages.md", "README.md", "docs/*.md")
 EXAMPLES = {
     code: f"{name}-{number}"
     for name, text in PAGES.items()
@@ -48,18 +51,22 @@ def test_the_example_runs(code, request, monkeypatch):
     assert {"rietrans", "rietrans_lab", "rietrans_hierarchy"} & set(vars(module))
 
 
-TUTORIALS = {"first-network": 0.8, "signals": 0.75, "hierarchy": 1}  # the least accuracy
+LEAST_ACCURACY = {"first-network": 0.8, "signals": 0.75, "hierarchy": 1}
+TUTORIALS = {
+    "".join(BLOCK.findall(text)): name
+    for name, text in pages(f"{RELEASED}/tutorials/*.md", "docs/tutorials/*.md").items()
+}
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda p: p.stem)
-def test_the_tutorial_runs_in_order_and_draws_its_picture(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", TUTORIALS, ids=TUTORIALS.get)
+def test_the_tutorial_runs_in_order_and_draws_its_picture(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    exec("".join(BLOCK.findall(page.read_text(encoding="utf-8"))), names := {})
-    assert names["accuracy"] >= TUTORIALS[page.stem]
-    picture = page.with_suffix(".png")
-    assert imread(picture.name).std() > 0.05
-    assert picture.exists()
+    exec(code, names := {})
+    name = Path(TUTORIALS[code]).stem
+    assert names["accuracy"] >= LEAST_ACCURACY[name]
+    assert imread(f"{name}.png").std() > 0.05
+    assert (ROOT / "docs" / "tutorials" / f"{name}.png").exists()
 
 
 # The data, and the least test accuracy: Cora's is required, and the others are far above chance.
@@ -77,7 +84,7 @@ SCRIPTS = {
     "skeletons.py": ("msr_action3d/msr_action3d.npz", 0.5),
     "transformer.py": ("mnist5k/mnist_5k.csv.gz", 0.9),
 }
-_PATHS = [*sorted(RELEASED.glob("*.py")), *sorted(ROOT.glob("docs/examples/*.py"))]
+_PATHS = [*sorted(ROOT.glob(f"{RELEASED}/*.py")), *sorted(ROOT.glob("docs/examples/*.py"))]
 DIFFERENT = list({path.read_bytes(): path for path in _PATHS}.values())
 
 

@@ -1,10 +1,11 @@
-"""The examples in the docstrings run: today's, and those that the last release showed."""
+"""The examples in the docstrings run: today's, and those that each release showed."""
 
 import doctest
 import importlib
 import inspect
 import re
 import textwrap
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -30,11 +31,15 @@ PUBLIC = {
 DOCUMENTED = [n for n, item in PUBLIC.items() if ours(item) and callable(item)]
 
 
-_parts = re.split(
-    r"(?m)^## (\S+)\n",
-    (Path(__file__).parent / "manual-0.2.0" / "reference.txt").read_text(encoding="utf-8"),
-)
-RELEASED = dict(zip(_parts[1::2], _parts[2::2], strict=True))
+def example_of(name):
+    return textwrap.dedent(inspect.getdoc(PUBLIC[name]).partition("Examples:\n")[2]).strip()
+
+
+RELEASED = defaultdict(set)
+for path in Path(__file__).parent.glob("manual-*/reference.txt"):
+    _parts = re.split(r"(?m)^## (\S+)\n", path.read_text(encoding="utf-8"))
+    for name, text in zip(_parts[1::2], _parts[2::2], strict=True):
+        RELEASED[name].add(text.strip())
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)
@@ -51,9 +56,8 @@ def test_the_docstring_is_complete(name):
 
 
 @pytest.mark.parametrize("name", sorted({*DOCUMENTED, *RELEASED}))
-def test_its_example_and_the_released_one_run(name, tmp_path, monkeypatch, request):
-    today = textwrap.dedent(inspect.getdoc(PUBLIC[name]).partition("Examples:\n")[2]).strip()
-    for number, text in enumerate({today, RELEASED.get(name, today).strip()}):
+def test_its_example_and_the_released_ones_run(name, tmp_path, monkeypatch, request):
+    for number, text in enumerate({example_of(name), *RELEASED[name]}):
         if "import geoopt" in text:
             request.getfixturevalue("geoopt")
         (folder := tmp_path / str(number)).mkdir()

@@ -45,3 +45,11 @@ def test_a_norm_and_a_sum_with_their_relus(agree):
     norm, relu = with_biases(nn.BatchNorm(m, 2)), nn.Activation(m, torch.relu)
     norm.running_var[0] = 99  # from which that channel starts at its running mean
     agree(nn.Sequential(nn.Residual(m, nn.Sequential(norm, relu)), relu), points(m, 29, 2))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("relu", [False, True])
+def test_a_norm_within_a_limit(relu, agree):
+    m = rietrans.manifold("hyperboloid", 5, curvature=-0.4)
+    norm = with_biases(nn.BatchNorm(m, 2, mean="centroid", max_norm=0.6))
+    agree(nn.Sequential(norm, *[nn.Activation(m, torch.relu)] * relu), points(m, 29, 2))

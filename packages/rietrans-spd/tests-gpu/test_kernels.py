@@ -83,7 +83,8 @@ def test_singular_and_invalid_matrices_are_treated_as_in_the_reference(name, dty
     for got, expected in zip(
         [*c[valid], *grad[valid]], [*wanted[valid], *wanted_grad[valid]], strict=True
     ):
-        close(got, expected)
+        size = expected.abs().max().clamp_min(1).item()  # or the norm of a gradient overflows
+        close(got / size, expected / size)
 
 
 @pytest.mark.parametrize("name", ["lem", "lcm"])

@@ -15,7 +15,7 @@ from rietrans.kernels.formulas.graph import Node, ordered
 from rietrans.kernels.formulas.program import Port, Program
 from rietrans.kernels.gpu.launch import ALL_REGISTERS, aligned, batch_parts, blocks, launch
 
-_WAIT, _VECTORS_WAIT = 400, 20  # steps
+_WAIT, _VECTORS_WAIT = 500, 20  # steps; with fewer, the limited norms recompute by halves and spill
 _MANY_STEPS = 450  # beyond, a thread has registers for only one row
 WIDEST = 2048
 _ENTRIES = 5 * WIDEST  # of all vectors of a row together; more would not fit the registers

@@ -11,6 +11,7 @@ from rietrans.linalg import eigh, powm, sqrtm
 
 _MARGIN = 30  # an odd but sound trial can be ten times quieter than a few dozen others
 _ROUNDING = 1e-7  # of float32 data
+_AT_ONCE = 1 << 20  # entries, since a decomposition takes several copies
 _FLAWED = 0.02  # the share of training samples that may have lost a direction themselves
 
 
@@ -63,8 +64,13 @@ class GapFilling(torch.nn.Module):
 
     def __init__(self, x: Tensor, typical: Tensor, ridge: Tensor | float = 0.0) -> None:
         super().__init__()
-        units = _units(typical)
-        each = _quietness(x / units, typical / units, ridge)[1].amin(-1).clamp_max(1)
+        units, count = _units(typical), max(1, _AT_ONCE // x[0].numel())
+        parts = [t.expand_as(x).split(count) for t in (x, typical / units, units)]
+        quietest = [
+            _quietness(part / unit, mean, ridge)[1].amin(-1)
+            for part, mean, unit in zip(*parts, strict=True)
+        ]
+        each = torch.cat(quietest).clamp_max(1)
         flawed = each <= _ROUNDING
         least = each.where(~flawed | (flawed.double().mean(0) > _FLAWED), 1).amin(0)
         self.register_buffer("cutoff", least / _MARGIN * (least > _ROUNDING))

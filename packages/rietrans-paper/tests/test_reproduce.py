@@ -356,9 +356,9 @@ def test_the_types_of_a_users_arrays_do_not_matter(reproduce, data):
     assert reproduce(arguments) == wanted
 
 
-@pytest.mark.parametrize("fault", ["geometry = 'klein'", "layer = 'faulty:layer'"])
+@pytest.mark.parametrize("fault", ["geometry = 'klein'", "layer = 'opens_nothing:layer'"])
 def test_one_failing_cell_leaves_the_others_their_results(reproduce, fault):
-    Path("faulty.py").write_text("def layer(source, target):\n    open('absent')")
+    Path("opens_nothing.py").write_text("def layer(source, target):\n    open('absent')")
     Path("mine.toml").write_text(f"methods.lfc.model.{fault}")
     error = reproduce(f"--method lfc {HFC} --runs 1 --recipe mine.toml", fails=True)
     assert "disease lfc: " in error

@@ -64,12 +64,10 @@ class GapFilling(torch.nn.Module):
 
     def __init__(self, x: Tensor, typical: Tensor, ridge: Tensor | float = 0.0) -> None:
         super().__init__()
-        units, count = _units(typical), max(1, _AT_ONCE // x[0].numel())
-        parts = [t.expand_as(x).split(count) for t in (x, typical / units, units)]
-        quietest = [
-            _quietness(part / unit, mean, ridge)[1].amin(-1)
-            for part, mean, unit in zip(*parts, strict=True)
-        ]
+        count, quietest = max(1, _AT_ONCE // x[0].numel()), []
+        for part, mean in zip(x.split(count), typical.expand_as(x).split(count), strict=True):
+            units = _units(mean)
+            quietest.append(_quietness(part / units, mean / units, ridge)[1].amin(-1))
         each = torch.cat(quietest).clamp_max(1)
         flawed = each <= _ROUNDING
         least = each.where(~flawed | (flawed.double().mean(0) > _FLAWED), 1).amin(0)

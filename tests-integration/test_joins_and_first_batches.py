@@ -89,9 +89,10 @@ def test_volts_squared_stop_training_until_they_are_scaled(name, layer):
     assert model.train()(1e12 * x).isfinite().all()
 
 
+@pytest.mark.filterwarnings("ignore:without a batch norm")  # 1e-4 is told of, but not refused
 @pytest.mark.parametrize(
     ("theta", "hopeless", "fine"),
-    [(0.5, 1e-6, 0.1), (0.5, 1e-6, 1e12), (1, 1e-3, 0.2), (-0.5, 1e6, 1e-12)],
+    [(0.5, 1e-6, 1e-4), (0.5, 1e-6, 1e12), (1, 1e-3, 0.1), (-0.5, 1e6, 1e-12)],
 )
 def test_what_is_hopeless_follows_the_power_also_in_a_product(theta, hopeless, fine):
     m = Product(manifold("euclidean", 1), manifold("spd-pem", 3, theta=theta))
